@@ -1,0 +1,98 @@
+//! Values as Spark casts them to strings, which is also how it names partition folders.
+
+use std::fmt::LowerExp;
+
+use arrow::array::{Array, AsArray};
+use arrow::datatypes::*;
+use arrow::util::display::{ArrayFormatter, FormatOptions};
+use chrono::{DateTime, NaiveDateTime, Offset, TimeDelta, TimeZone};
+pub use chrono_tz::Tz;
+
+use crate::{Error, Result};
+
+/// Reads a zone such as `UTC`, `Asia/Kolkata` or `+02:00`.
+pub fn parse_zone(name: &str) -> Result<Tz> {
+    let name = name.trim();
+    let offset = name.trim_start_matches("UTC").trim_start_matches("GMT");
+    let known = match offset.trim_end_matches(":00").parse::<i8>() {
+        Ok(0) => "UTC".to_owned(),
+        // The zone database counts these offsets westward.
+        Ok(hours) => format!("Etc/GMT{:+}", -i16::from(hours)),
+        Err(_) if offset == "Z" => "UTC".to_owned(),
+        Err(_) => name.to_owned(),
+    };
+    known.parse().map_err(|_| {
+        Error(format!(
+            "'{name}' is not a time zone. Give a region such as Asia/Kolkata, or whole hours such as +02:00."
+        ))
+    })
+}
+
+/// Microseconds since the epoch of a wall-clock time. As in Java, an overlap takes the earlier instant, and a time
+/// in a gap moves forward by the gap's length.
+pub fn instant(local: NaiveDateTime, zone: Tz) -> i64 {
+    let offset = zone.offset_from_local_datetime(&local).earliest();
+    let offset = offset.unwrap_or_else(|| zone.offset_from_utc_datetime(&(local - TimeDelta::days(1))));
+    local.and_utc().timestamp_micros() - i64::from(offset.fix().local_minus_utc()) * 1_000_000
+}
+
+/// The wall-clock time of an instant.
+pub fn wall_clock(micros: i64, zone: Tz) -> Result<NaiveDateTime> {
+    let utc = DateTime::from_timestamp_micros(micros);
+    let local = utc.and_then(|utc| utc.naive_utc().checked_add_offset(utc.with_timezone(&zone).offset().fix()));
+    local.ok_or_else(|| Error(format!("the timestamp {micros} (in microseconds) is out of range")))
+}
+
+/// `CAST(value AS STRING)` of each row.
+pub fn strings(array: &dyn Array, zone: Tz) -> Result<Vec<Option<String>>> {
+    use DataType::*;
+    let each = |print: &dyn Fn(usize) -> Result<String>| {
+        (0..array.len()).map(|row| array.is_valid(row).then(|| print(row)).transpose()).collect()
+    };
+    let joined = |parts: Vec<Option<String>>| {
+        parts.iter().map(|part| part.as_deref().unwrap_or("null")).collect::<Vec<_>>().join(", ")
+    };
+    match array.data_type() {
+        Null => Ok(vec![None; array.len()]),
+        Float32 => each(&|row| Ok(java_float(array.as_primitive::<Float32Type>().value(row)))),
+        Float64 => each(&|row| Ok(java_float(array.as_primitive::<Float64Type>().value(row)))),
+        Binary => each(&|row| Ok(String::from_utf8_lossy(array.as_binary::<i32>().value(row)).into_owned())),
+        Timestamp(TimeUnit::Microsecond, instants) => each(&|row| {
+            let micros = array.as_primitive::<TimestampMicrosecondType>().value(row);
+            let text = wall_clock(micros, if instants.is_some() { zone } else { Tz::UTC })?.to_string();
+            Ok(if text.contains('.') { text.trim_end_matches('0').to_owned() } else { text })
+        }),
+        List(_) => each(&|row| Ok(format!("[{}]", joined(strings(&array.as_list::<i32>().value(row), zone)?)))),
+        Struct(_) => {
+            let members = array.as_struct().columns().iter().map(|member| strings(member, zone));
+            let members = members.collect::<Result<Vec<_>>>()?;
+            each(&|row| Ok(format!("{{{}}}", joined(members.iter().map(|member| member[row].clone()).collect()))))
+        }
+        Map(..) => each(&|row| {
+            let entries = array.as_map().value(row);
+            let pairs = strings(entries.column(0), zone)?.into_iter().zip(strings(entries.column(1), zone)?);
+            let pairs = pairs.map(|(key, value)| Some(format!("{} -> {}", key?, value.as_deref().unwrap_or("null"))));
+            Ok(format!("{{{}}}", joined(pairs.collect())))
+        }),
+        Dictionary(..) | BinaryView | LargeBinary | Timestamp(..) | LargeList(_) | FixedSizeList(..) => {
+            strings(&arrow::compute::cast(array, &crate::types::to_spark(array.data_type())?)?, zone)
+        }
+        _ => {
+            let formatter = ArrayFormatter::try_new(array, &FormatOptions::default())?;
+            each(&|row| Ok(formatter.value(row).try_to_string()?))
+        }
+    }
+}
+
+/// A float as Java 19 and later print it: the shortest digits, but at least two, with an exponent outside 10⁻³ to 10⁷.
+fn java_float<F: Copy + LowerExp + std::fmt::Debug + Into<f64>>(value: F) -> String {
+    let wide: f64 = value.into();
+    if wide.is_infinite() {
+        return if wide < 0.0 { "-Infinity" } else { "Infinity" }.to_owned();
+    }
+    if wide.is_nan() || wide == 0.0 || (1e-3..1e7).contains(&wide.abs()) {
+        return format!("{value:?}");
+    }
+    let shortest = format!("{value:e}");
+    if shortest.contains('.') { shortest } else { format!("{value:.1e}") }.replace('e', "E")
+}

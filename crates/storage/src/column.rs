@@ -1,0 +1,145 @@
+//! The writer's own form of a column: whole numbers, dictionary codes or byte strings.
+//!
+//! Every type is one of the three, so scatter, spill, sort and encode are each written for three cases.
+
+mod codec;
+mod dictionary;
+
+use arrow::buffer::Buffer;
+pub use codec::{Codec, Kind};
+pub use dictionary::Distinct;
+
+/// Byte strings as (start, length) in one buffer, so that reordering them copies no bytes.
+#[derive(Clone, Default)]
+pub struct Spans {
+    pub data: Buffer,
+    pub spans: Vec<(u32, u32)>,
+}
+
+impl Spans {
+    pub fn len(&self) -> usize {
+        self.spans.len()
+    }
+
+    #[inline]
+    pub fn get(&self, row: usize) -> &[u8] {
+        let (start, length) = self.spans[row];
+        &self.data[start as usize..][..length as usize]
+    }
+
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = &[u8]> + Clone {
+        (0..self.len()).map(|row| self.get(row))
+    }
+
+    /// The eight bytes from `depth` on, padded with zeros, as a number that orders like them.
+    #[inline]
+    pub fn prefix(&self, row: usize, depth: usize) -> u64 {
+        let (start, length) = self.spans[row];
+        let kept = (length as usize).saturating_sub(depth).min(8);
+        let rest = self.data.get(start as usize + depth..).unwrap_or_default();
+        let word = rest.first_chunk().copied().unwrap_or_else(|| std::array::from_fn(|at| *rest.get(at).unwrap_or(&0)));
+        u64::from_be_bytes(word) & !u64::MAX.unbounded_shr(8 * kept as u32)
+    }
+
+    pub fn pick(&self, rows: impl Iterator<Item = usize>) -> Self {
+        Self { data: self.data.clone(), spans: rows.map(|row| self.spans[row]).collect() }
+    }
+}
+
+impl<'a> FromIterator<&'a [u8]> for Spans {
+    fn from_iter<I: IntoIterator<Item = &'a [u8]>>(values: I) -> Self {
+        let mut data = Vec::new();
+        let push = |value: &[u8]| {
+            data.extend_from_slice(value);
+            ((data.len() - value.len()) as u32, value.len() as u32)
+        };
+        let spans = values.into_iter().map(push).collect();
+        Self { data: data.into(), spans }
+    }
+}
+
+#[derive(Clone)]
+pub enum Values {
+    /// Integers, dates, timestamps, short decimals and booleans as themselves, and floats as their bits.
+    Ints(Vec<i64>),
+    /// Positions in the dictionary of the column's [`Codec`].
+    Codes(Vec<i64>),
+    Bytes(Spans),
+}
+
+#[derive(Clone)]
+pub struct Column {
+    /// A null's slot holds some value that is safe to look up.
+    pub values: Values,
+    pub valid: Option<Vec<bool>>,
+}
+
+impl Column {
+    pub fn len(&self) -> usize {
+        match &self.values {
+            Values::Ints(values) | Values::Codes(values) => values.len(),
+            Values::Bytes(spans) => spans.len(),
+        }
+    }
+
+    /// The bytes that the values take, not counting a buffer that they only point into.
+    pub fn memory(&self) -> usize {
+        let strings = match &self.values {
+            Values::Bytes(bytes) => bytes.spans.iter().map(|span| span.1 as usize).sum(),
+            _ => 0,
+        };
+        8 * self.len() + strings
+    }
+
+    pub fn is_valid(&self, row: usize) -> bool {
+        self.valid.as_ref().is_none_or(|valid| valid[row])
+    }
+
+    /// Lets go of the bytes that no row points to.
+    pub fn compacted(mut self) -> Self {
+        if let Values::Bytes(bytes) = &mut self.values {
+            *bytes = bytes.iter().collect();
+        }
+        self
+    }
+
+    pub fn slice(&self, rows: std::ops::Range<usize>) -> Self {
+        let values = match &self.values {
+            Values::Ints(values) => Values::Ints(values[rows.clone()].to_vec()),
+            Values::Codes(codes) => Values::Codes(codes[rows.clone()].to_vec()),
+            Values::Bytes(bytes) => Values::Bytes(bytes.pick(rows.clone())),
+        };
+        Self { values, valid: self.valid.as_ref().map(|valid| valid[rows].to_vec()) }
+    }
+
+    pub fn take(&self, rows: &[u32]) -> Self {
+        let values = match &self.values {
+            Values::Ints(values) => Values::Ints(gather(values, rows)),
+            Values::Codes(codes) => Values::Codes(gather(codes, rows)),
+            Values::Bytes(bytes) => {
+                Values::Bytes(Spans { data: bytes.data.clone(), spans: gather(&bytes.spans, rows) })
+            }
+        };
+        Self { values, valid: self.valid.as_ref().map(|valid| gather(valid, rows)) }
+    }
+}
+
+pub fn gather<T: Copy>(values: &[T], rows: &[u32]) -> Vec<T> {
+    rows.iter().map(|&row| values[row as usize]).collect()
+}
+
+/// The least and greatest value, or zeros if there is none.
+pub fn bounds<T: Copy + Ord + Default>(values: &[T]) -> (T, T) {
+    let first = values.first().copied().unwrap_or_default();
+    // Four independent pairs keep the comparisons from waiting on each other.
+    let (mut low, mut high) = ([first; 4], [first; 4]);
+    let (fours, rest) = values.as_chunks::<4>();
+    for four in fours {
+        for lane in 0..4 {
+            low[lane] = low[lane].min(four[lane]);
+            high[lane] = high[lane].max(four[lane]);
+        }
+    }
+    let extremes = low.iter().chain(&high).chain(rest);
+    extremes.fold((first, first), |(low, high), &value| (low.min(value), high.max(value)))
+}

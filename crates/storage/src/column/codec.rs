@@ -1,0 +1,197 @@
+//! Converts one column between Arrow and the writer's form.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayData, ArrayRef, AsArray, BooleanArray, make_array};
+use arrow::buffer::{Buffer, NullBuffer};
+use arrow::compute::cast;
+use arrow::datatypes::{ArrowNativeType, DataType, Decimal128Type, IntervalUnit};
+use arrow::row::{RowConverter, SortField};
+
+use super::dictionary::{Dictionary, MAX_ENTRIES};
+use super::{Column, Distinct, Spans, Values, gather};
+use crate::Result;
+
+/// How a type is held, ordered and encoded.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Boolean,
+    Int32,
+    Int64,
+    Float,
+    Double,
+    Text,
+    /// Nested values and long decimals, as bytes of Arrow's row format, which order like the values.
+    Other,
+}
+
+impl Kind {
+    fn of(data_type: &DataType) -> Self {
+        use DataType::*;
+        match data_type {
+            Boolean => Self::Boolean,
+            Int8 | Int16 | Int32 | Date32 | Interval(IntervalUnit::YearMonth) | Decimal128(..=9, _) => Self::Int32,
+            Int64 | Timestamp(..) | Duration(_) | Decimal128(..=18, _) => Self::Int64,
+            Float32 => Self::Float,
+            Float64 => Self::Double,
+            Utf8 | Utf8View | Binary | BinaryView => Self::Text,
+            _ => Self::Other,
+        }
+    }
+
+    /// The number that a slot of [`Values::Ints`] holds, for the float kinds.
+    pub fn float(self, bits: i64) -> Option<f64> {
+        match self {
+            Self::Float => Some(f32::from_bits(bits as u32).into()),
+            Self::Double => Some(f64::from_bits(bits.cast_unsigned())),
+            _ => None,
+        }
+    }
+}
+
+/// The conversions of one column, with the state that its batches share.
+pub struct Codec {
+    pub data_type: DataType,
+    pub kind: Kind,
+    dictionary: Dictionary,
+    rows: Option<RowConverter>,
+}
+
+impl Codec {
+    pub fn new(data_type: &DataType) -> Result<Self> {
+        let kind = Kind::of(data_type);
+        let rows = (kind == Kind::Other).then(|| RowConverter::new(vec![SortField::new(data_type.clone())]));
+        Ok(Self { data_type: data_type.clone(), kind, dictionary: Dictionary::default(), rows: rows.transpose()? })
+    }
+
+    /// The strings that [`Values::Codes`] stand for.
+    pub fn dictionary(&self) -> Arc<Spans> {
+        self.dictionary.values()
+    }
+
+    /// Takes an array of the column's type. Strings may also be views or dictionaries, and decimals 64 bits wide.
+    pub fn import(&self, array: &ArrayRef) -> Result<Column> {
+        let nulls = array.logical_nulls().filter(|nulls| nulls.null_count() > 0);
+        let mut values = match (&self.rows, self.kind) {
+            (Some(converter), _) => {
+                let rows = converter.convert_columns(&[cast(array, &self.data_type)?])?;
+                Values::Bytes(spans(&rows.try_into_binary()?)?)
+            }
+            (_, Kind::Text) => self.import_text(array)?,
+            _ => Values::Ints(ints(array)?),
+        };
+        // A null repeats a real value, so that it neither widens the range nor adds to a dictionary.
+        if let (Some(nulls), Values::Ints(ints) | Values::Codes(ints)) = (&nulls, &mut values) {
+            let filler = ints[nulls.valid_indices().next().unwrap_or(0)];
+            (!nulls.inner()).set_indices().for_each(|row| ints[row] = filler);
+        }
+        Ok(Column { values, valid: nulls.map(|nulls| nulls.iter().collect()) })
+    }
+
+    fn import_text(&self, array: &ArrayRef) -> Result<Values> {
+        let (entries, ids) = match array.as_any_dictionary_opt() {
+            Some(dictionary) if dictionary.values().is_empty() => {
+                ([&[][..]].into_iter().collect(), vec![0; array.len()])
+            }
+            Some(dictionary) => {
+                let (entries, keys) = (spans(dictionary.values())?, cast(dictionary.keys(), &DataType::Int32)?);
+                let last = entries.len() as u32 - 1;
+                (entries, keys.to_data().buffer::<u32>(0)[..array.len()].iter().map(|&key| key.min(last)).collect())
+            }
+            None => {
+                let plain = spans(array)?;
+                let limit = MAX_ENTRIES.min(plain.len() / 2);
+                let Some(distinct) = (!self.dictionary.is_full()).then(|| Distinct::of_bytes(&plain, limit)).flatten()
+                else {
+                    return Ok(Values::Bytes(plain));
+                };
+                (plain.pick(distinct.rows.iter().map(|&row| row as usize)), distinct.ids)
+            }
+        };
+        Ok(match (entries.len() <= MAX_ENTRIES).then(|| self.dictionary.codes(&entries)).flatten() {
+            Some(codes) => Values::Codes(gather(&codes, &ids)),
+            None => Values::Bytes(entries.pick(ids.iter().map(|&id| id as usize))),
+        })
+    }
+
+    /// The bytes of each row of a column that holds codes or bytes.
+    pub fn bytes<'a>(&self, values: &'a Values) -> Cow<'a, Spans> {
+        match values {
+            Values::Bytes(spans) => Cow::Borrowed(spans),
+            Values::Codes(codes) | Values::Ints(codes) => {
+                Cow::Owned(self.dictionary().pick(codes.iter().map(|&code| code as usize)))
+            }
+        }
+    }
+
+    pub fn export(&self, column: &Column) -> Result<ArrayRef> {
+        let nulls = column.valid.as_deref().map(NullBuffer::from);
+        let Values::Ints(ints) = &column.values else {
+            let bytes = self.bytes(&column.values);
+            if let Some(converter) = &self.rows {
+                let parser = converter.parser();
+                let array = converter.convert_rows(bytes.iter().map(|row| parser.parse(row)))?.swap_remove(0);
+                return Ok(cast(&array, &self.data_type)?);
+            }
+            let (offsets, data, _) = arrow::array::BinaryArray::from_iter_values(bytes.iter()).into_parts();
+            return Ok(cast(&arrow::array::BinaryArray::try_new(offsets, data, nulls)?, &self.data_type)?);
+        };
+        let buffer: Buffer = match self.data_type.primitive_width() {
+            Some(1) => ints.iter().map(|&value| value as i8).collect(),
+            Some(2) => ints.iter().map(|&value| value as i16).collect(),
+            Some(4) => ints.iter().map(|&value| value as i32).collect(),
+            Some(8) => Buffer::from_slice_ref(ints),
+            Some(_) => ints.iter().map(|&value| i128::from(value)).collect(),
+            None => return Ok(Arc::new(BooleanArray::new(ints.iter().map(|&value| value != 0).collect(), nulls))),
+        };
+        Ok(make_array(
+            ArrayData::builder(self.data_type.clone()).len(ints.len()).add_buffer(buffer).nulls(nulls).build()?,
+        ))
+    }
+
+    /// Joins columns end to end.
+    pub fn concat(&self, mut parts: Vec<Column>) -> Column {
+        if parts.len() == 1 {
+            return parts.swap_remove(0);
+        }
+        let valid = parts.iter().any(|part| part.valid.is_some());
+        let valid =
+            valid.then(|| parts.iter().flat_map(|part| (0..part.len()).map(|row| part.is_valid(row))).collect());
+        let numbers = parts.iter().map(|part| match &part.values {
+            Values::Ints(values) | Values::Codes(values) => Some(values.as_slice()),
+            Values::Bytes(_) => None,
+        });
+        let values = match numbers.collect::<Option<Vec<_>>>() {
+            Some(numbers) if self.kind == Kind::Text => Values::Codes(numbers.concat()),
+            Some(numbers) => Values::Ints(numbers.concat()),
+            None => {
+                let bytes: Vec<_> = parts.iter().map(|part| self.bytes(&part.values)).collect();
+                Values::Bytes(bytes.iter().flat_map(|spans| spans.iter()).collect())
+            }
+        };
+        Column { values, valid }
+    }
+}
+
+fn ints(array: &ArrayRef) -> Result<Vec<i64>> {
+    fn widen<T: ArrowNativeType + Into<i64>>(array: &ArrayRef) -> Vec<i64> {
+        array.to_data().buffer::<T>(0)[..array.len()].iter().map(|&value| value.into()).collect()
+    }
+    Ok(match (array.data_type(), array.data_type().primitive_width()) {
+        (DataType::Dictionary(_, values), _) => ints(&cast(array, values)?)?,
+        (_, Some(1)) => widen::<i8>(array),
+        (_, Some(2)) => widen::<i16>(array),
+        (_, Some(4)) => widen::<i32>(array),
+        (_, Some(8)) => widen::<i64>(array),
+        (_, Some(_)) => array.as_primitive::<Decimal128Type>().values().iter().map(|&value| value as i64).collect(),
+        (_, None) => array.as_boolean().values().iter().map(i64::from).collect(),
+    })
+}
+
+fn spans(array: &dyn Array) -> Result<Spans> {
+    let binary = cast(array, &DataType::Binary)?;
+    let binary = binary.as_binary::<i32>();
+    let spans = binary.offsets().windows(2).map(|ends| (ends[0] as u32, (ends[1] - ends[0]) as u32)).collect();
+    Ok(Spans { data: binary.values().clone(), spans })
+}

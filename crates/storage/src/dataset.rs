@@ -1,0 +1,170 @@
+//! One version of a table: its Parquet files, their partitions, and the columns that they make together.
+
+mod partitions;
+
+use std::sync::Arc;
+
+use arrow::datatypes::Fields;
+use bucketry_layout::text::Tz;
+use bucketry_layout::{Layout, names, types};
+pub use partitions::{Columns, Partitions};
+
+use crate::facts::{Facts, Shape};
+use crate::folder::DataFile;
+use crate::parquet_file::{ParquetFile, Request};
+use crate::source::{Batch, Batches};
+use crate::{Error, Result};
+
+#[derive(Debug, Clone)]
+pub struct Member {
+    pub file: DataFile,
+    pub facts: Facts,
+    /// Its position in [`Partitions::folders`].
+    pub partition: usize,
+}
+
+#[derive(Debug, Clone)]
+pub struct Dataset {
+    /// Partition columns come last.
+    pub fields: Fields,
+    pub partitions: Partitions,
+    pub members: Vec<Member>,
+    /// Files that lie where Spark does not look.
+    pub unread: Vec<DataFile>,
+    /// Files whose footers cannot be read, with the reason. Only a diagnosis may go on without them.
+    pub damaged: Vec<(DataFile, Arc<Error>)>,
+}
+
+/// How the columns of a dataset are known.
+#[derive(Clone, Copy)]
+pub enum Schema<'a> {
+    /// A catalog has them. The last `usize` of them are partition columns.
+    Declared(&'a Fields, usize),
+    /// They come from the files and folders that Spark would read.
+    Inferred,
+    /// They come from all files, in whatever subfolder.
+    InferredFromAll,
+}
+
+impl Dataset {
+    pub fn new(files: Vec<DataFile>, facts: Vec<Result<Facts>>, schema: Schema, zone: Tz) -> Result<Self> {
+        let stamp = facts.iter().flatten().find_map(|facts| facts.shape.stamp.clone());
+        let stamped_type = |name: &str| {
+            let stamp = stamp.as_ref()?;
+            types::parse_type(
+                stamp.partition_types.get(stamp.layout.partition_by.iter().position(|known| known == name)?)?,
+            )
+            .ok()
+        };
+        let (partitions, positions) = match schema {
+            Schema::Declared(fields, count) => {
+                Partitions::of(&files, Columns::Declared(&fields[fields.len() - count..].into()), false, zone)?
+            }
+            _ => Partitions::of(
+                &files,
+                Columns::Inferred(&stamped_type),
+                matches!(schema, Schema::InferredFromAll),
+                zone,
+            )?,
+        };
+        let mut dataset =
+            Self { fields: Fields::empty(), partitions, members: Vec::new(), unread: Vec::new(), damaged: Vec::new() };
+        for ((file, facts), partition) in files.into_iter().zip(facts).zip(positions) {
+            match (partition, facts) {
+                (None, _) => dataset.unread.push(file),
+                (_, Err(conflict @ Error::Conflict(_))) => return Err(conflict),
+                (_, Err(error)) => dataset.damaged.push((file, Arc::new(error))),
+                (Some(partition), Ok(facts)) => dataset.members.push(Member { file, facts, partition }),
+            }
+        }
+        dataset.fields = match schema {
+            Schema::Declared(fields, _) => fields.clone(),
+            _ => dataset
+                .partitions
+                .stored(&dataset.united_fields()?)
+                .iter()
+                .chain(&dataset.partitions.fields)
+                .cloned()
+                .collect(),
+        };
+        Ok(dataset)
+    }
+
+    /// Fails on the first file that cannot be read.
+    pub fn undamaged(mut self) -> Result<Self> {
+        match std::mem::take(&mut self.damaged).into_iter().next() {
+            Some((_, error)) => Err(Arc::try_unwrap(error).unwrap_or_else(|shared| Error::Upstream(Box::new(shared)))),
+            None => Ok(self),
+        }
+    }
+
+    /// A member for each distinct shape.
+    pub fn shapes(&self) -> impl Iterator<Item = (&Member, &Shape)> {
+        let mut seen = hashbrown::HashSet::new();
+        let distinct = self.members.iter().filter(move |member| seen.insert(Arc::as_ptr(&member.facts.shape)));
+        distinct.map(|member| (member, member.facts.shape.as_ref()))
+    }
+
+    /// The columns of all files together.
+    pub fn united_fields(&self) -> Result<Fields> {
+        self.shapes().try_fold(Fields::empty(), |known, (member, shape)| {
+            let context = |cause| {
+                Error::from(cause)
+                    .within(format_args!("{} differs from the files before it", member.file.location().display()))
+            };
+            types::unite_fields(&known, &self.partitions.stored(&shape.fields)).map_err(context)
+        })
+    }
+
+    /// The layout that the files say they have. Buckets and order count only where every stamped file agrees.
+    pub fn stamped_layout(&self) -> Layout {
+        let stamps: Vec<_> = self.shapes().filter_map(|(_, shape)| shape.stamp.as_ref()).collect();
+        let mut layout = stamps.first().map(|stamp| stamp.layout.clone()).unwrap_or_default();
+        layout.compression = self.shapes().find_map(|(_, shape)| shape.compression).unwrap_or(layout.compression);
+        layout.partition_by = self.partitions.fields.iter().map(|field| field.name().clone()).collect();
+        if stamps.iter().any(|stamp| stamp.layout.buckets != layout.buckets) {
+            layout.buckets = None;
+        }
+        if stamps.iter().any(|stamp| stamp.layout.sort_by != layout.sort_by) {
+            layout.sort_by.clear();
+        }
+        layout.clone().bind(&self.fields).unwrap_or(Layout { buckets: None, sort_by: Vec::new(), ..layout })
+    }
+
+    /// A file that Spark's writer named as a bucket, if there is one.
+    pub fn bucket_named_file(&self) -> Option<&DataFile> {
+        self.members.iter().map(|member| &member.file).find(|file| names::spark_bucket_id(file.name()).is_some())
+    }
+
+    pub fn rows(&self) -> u64 {
+        self.members.iter().map(|member| member.facts.rows).sum()
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.members.iter().map(|member| member.file.size).sum()
+    }
+
+    /// The same table with only some of its files.
+    pub fn with_members(&self, members: Vec<Member>) -> Self {
+        Self {
+            fields: self.fields.clone(),
+            partitions: self.partitions.clone(),
+            members,
+            unread: Vec::new(),
+            damaged: Vec::new(),
+        }
+    }
+
+    /// Reads a member's file, and adds the partition columns that the request names.
+    pub fn read(&self, file: &ParquetFile, member: &Member, request: Request) -> Result<Batches<'static>> {
+        let (wanted, stored) = (request.fields.clone(), self.partitions.stored(&request.fields));
+        if stored.len() == wanted.len() {
+            return file.read(request);
+        }
+        let values = self.partitions.values.iter().map(|values| values.slice(member.partition, 1)).collect();
+        let own = Partitions { fields: self.partitions.fields.clone(), folders: Vec::new(), values };
+        let complete =
+            move |Batch { columns, rows }| Ok(Batch { columns: own.complete(0, &wanted, columns, rows)?, rows });
+        Ok(Box::new(file.read(Request { fields: stored, ..request })?.map(move |batch| complete(batch?))))
+    }
+}

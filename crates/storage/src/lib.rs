@@ -1,0 +1,39 @@
+//! Rows to Parquet files and back: read, scatter, sort, spill, encode, list and commit.
+//!
+//! Nothing here knows a query engine or a catalog. A write takes a [`Source`] of Arrow batches, stages files in a
+//! [`folder::Transaction`], and commits them.
+
+mod column;
+pub mod dataset;
+mod encode;
+mod error;
+pub mod facts;
+pub mod folder;
+mod order;
+pub mod parquet_file;
+mod resources;
+pub mod shuffle;
+pub mod source;
+mod spool;
+pub mod text;
+pub mod verify;
+pub mod write;
+
+pub use error::{Doing, Error, Result};
+pub use resources::{Observer, Resources, Unobserved};
+pub use source::Source;
+
+/// Reads `length` bytes at `offset`, without clearing the buffer first.
+fn read_at(file: &std::fs::File, offset: u64, length: usize) -> std::io::Result<bytes::Bytes> {
+    let mut buffer = Vec::with_capacity(length);
+    while buffer.len() < length {
+        let at = offset + buffer.len() as u64;
+        match rustix::io::pread(file, rustix::buffer::spare_capacity(&mut buffer), at) {
+            Ok(0) => return Err(std::io::ErrorKind::UnexpectedEof.into()),
+            Ok(_) | Err(rustix::io::Errno::INTR) => {}
+            Err(cause) => return Err(cause.into()),
+        }
+    }
+    buffer.truncate(length);
+    Ok(buffer.into())
+}

@@ -1,0 +1,251 @@
+//! One Parquet file from any writer, read as Spark reads it.
+
+mod calendar;
+mod handle;
+mod stamp;
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+
+use arrow::array::{ArrayRef, RecordBatch, new_null_array};
+use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema};
+use bucketry_layout::types;
+use calendar::Legacy;
+use handle::Handle;
+use parquet::arrow::arrow_reader::{
+    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder, RowSelection,
+};
+use parquet::arrow::{ProjectionMask, parquet_to_arrow_schema};
+use parquet::basic::{Encoding, Type};
+use parquet::file::metadata::{
+    ColumnChunkMetaData, FileMetaData, PageIndexPolicy, ParquetMetaData, ParquetMetaDataReader,
+};
+pub use stamp::Stamp;
+
+use crate::folder::DataFile;
+use crate::source::{Batch, Batches};
+use crate::{Doing, Error, Result};
+
+pub(crate) const CREATED_BY: &str = concat!("bucketry version ", env!("CARGO_PKG_VERSION"), " (build 0)");
+pub(crate) const SPARK_SCHEMA_KEY: &str = "org.apache.spark.sql.parquet.row.metadata";
+
+/// A file up to this size is read in one call when its rows are wanted.
+const SMALL_FILE: u64 = 256 << 10;
+const FOOTER_GUESS: u64 = 8 << 10;
+
+fn footer_value<'a>(footer: &'a FileMetaData, key: &str) -> Option<&'a str> {
+    let entry = footer.key_value_metadata()?.iter().find(|entry| entry.key == key)?;
+    Some(entry.value.as_deref().unwrap_or_default())
+}
+
+/// The rows and columns to read.
+#[derive(Clone)]
+pub struct Request {
+    /// Matched by name. A column that the file lacks is null.
+    pub fields: Fields,
+    pub row_groups: Option<Vec<usize>>,
+    pub selection: Option<RowSelection>,
+    pub batch_rows: usize,
+    /// Lets strings come as dictionaries and decimals as 64 bits, where the file has them so.
+    pub narrow: bool,
+}
+
+impl Request {
+    pub fn new(fields: Fields, batch_rows: usize) -> Self {
+        Self { fields, row_groups: None, selection: None, batch_rows, narrow: false }
+    }
+}
+
+#[derive(Clone)]
+pub struct ParquetFile {
+    path: Arc<PathBuf>,
+    handle: Handle,
+    metadata: Arc<ParquetMetaData>,
+    /// The Arrow types that the stored ones decode to.
+    stored: Fields,
+    legacy: Option<Legacy>,
+}
+
+impl ParquetFile {
+    /// Opens a file for its footer alone.
+    pub fn open_footer(file: &DataFile) -> Result<Self> {
+        Self::open_with(file, FOOTER_GUESS, Arc::default())
+    }
+
+    /// Opens a file for its rows, and adds the bytes that it reads to `bytes_read`.
+    pub fn open(file: &DataFile, bytes_read: Arc<AtomicU64>) -> Result<Self> {
+        Self::open_with(file, if file.size <= SMALL_FILE { SMALL_FILE } else { FOOTER_GUESS }, bytes_read)
+    }
+
+    fn open_with(file: &DataFile, tail: u64, bytes_read: Arc<AtomicU64>) -> Result<Self> {
+        let path = Arc::new(file.location());
+        let handle = Handle::new(file.open()?, file.size, tail, bytes_read).doing("read", &path)?;
+        let (metadata, schema) = guarded(&path, || {
+            let metadata = ParquetMetaDataReader::new().parse_and_finish(&handle)?;
+            // Spark ignores the Arrow schema that some writers add, and so do we.
+            let schema = parquet_to_arrow_schema(metadata.file_metadata().schema_descr(), None)?;
+            Ok((metadata, schema))
+        })?;
+        // INT96 is an instant, and only microseconds reach the years 1 and 9999.
+        let mut leaves = metadata.file_metadata().schema_descr().columns().iter();
+        let mut int96 = |leaf: &DataType| match leaves.next().map(|leaf| leaf.physical_type()) {
+            Some(Type::INT96) => types::timestamp(),
+            _ => leaf.clone(),
+        };
+        let stored =
+            schema.fields().iter().map(|field| retyped(field, types::map_leaves(field.data_type(), &mut int96)));
+        Ok(Self {
+            stored: stored.collect(),
+            legacy: Legacy::of(metadata.file_metadata()),
+            path,
+            handle,
+            metadata: metadata.into(),
+        })
+    }
+
+    pub fn metadata(&self) -> &ParquetMetaData {
+        &self.metadata
+    }
+
+    /// Adds the page index to the metadata, where the file has one.
+    pub fn load_page_index(&mut self) -> Result<()> {
+        let mut reader = ParquetMetaDataReader::new_with_metadata(ParquetMetaData::clone(&self.metadata))
+            .with_page_index_policy(PageIndexPolicy::Optional);
+        self.metadata =
+            guarded(&self.path, || reader.read_page_indexes(&self.handle).and_then(|()| reader.finish()))?.into();
+        Ok(())
+    }
+
+    /// The columns, with Spark's types.
+    pub fn fields(&self) -> Result<Fields> {
+        let fields =
+            types::fields_to_spark(&self.stored).map_err(|cause| Error::from(cause).within(self.path.display()))?;
+        // Only Spark's own schema tells an interval from a number. It may be stale, so nothing else is taken from it.
+        let declared =
+            footer_value(self.metadata.file_metadata(), SPARK_SCHEMA_KEY).filter(|json| json.contains("\"interval "));
+        let declared = declared.and_then(|json| types::schema_from_json(&serde_json::from_str(json).ok()?).ok());
+        let same_columns = |declared: &Fields| {
+            let stored = |field: &FieldRef| types::field(field.name(), crate::encode::stored_type(field.data_type()));
+            declared.iter().map(stored).eq(fields.iter().cloned())
+        };
+        Ok(declared.filter(same_columns).unwrap_or(fields))
+    }
+
+    pub fn stamp(&self, name: &str) -> Option<Stamp> {
+        Stamp::read(self.metadata.file_metadata(), name)
+    }
+
+    /// The field of a flat column whose statistics order as Spark orders its values.
+    pub fn prunable(&self, name: &str) -> Option<&FieldRef> {
+        let field = &self.stored[types::position(&self.stored, name)?];
+        let moves = self.legacy.is_some() && field.data_type().is_temporal();
+        // Other writers leave NaN out of a float's bounds, although Spark takes it for the greatest value.
+        (!moves && !field.data_type().is_floating() && !field.data_type().is_nested()).then_some(field)
+    }
+
+    /// The chunks of a flat column in the given row groups.
+    pub fn chunks(&self, name: &str, row_groups: &[usize]) -> Vec<&ColumnChunkMetaData> {
+        let (schema, root) = (self.metadata.file_metadata().schema_descr(), types::position(&self.stored, name));
+        let leaf = (0..schema.num_columns()).find(|&leaf| Some(schema.get_column_root_idx(leaf)) == root);
+        leaf.iter()
+            .flat_map(|&leaf| row_groups.iter().map(move |&group| self.metadata.row_group(group).column(leaf)))
+            .collect()
+    }
+
+    /// The cheapest Arrow type that the parquet crate can decode a column to, on its way to `wanted`.
+    fn decoded_type(&self, field: &Field, wanted: &DataType, narrow: bool, row_groups: &[usize]) -> DataType {
+        use DataType::*;
+        match (field.data_type(), wanted) {
+            (Utf8 | Binary, Utf8View) | (Binary, BinaryView) => wanted.clone(),
+            (Utf8, Utf8) if narrow && self.chunks(field.name(), row_groups).into_iter().all(is_small_dictionary) => {
+                Dictionary(Box::new(Int32), Box::new(Utf8))
+            }
+            (&Decimal128(precision @ ..=18, scale), _) if narrow && field.data_type() == wanted => {
+                let is_int = |chunk: &ColumnChunkMetaData| matches!(chunk.column_type(), Type::INT32 | Type::INT64);
+                if self.chunks(field.name(), row_groups).into_iter().all(is_int) {
+                    Decimal64(precision, scale)
+                } else {
+                    wanted.clone()
+                }
+            }
+            (stored, _) => stored.clone(),
+        }
+    }
+
+    pub fn read(&self, request: Request) -> Result<Batches<'static>> {
+        let Request { fields, row_groups, selection, batch_rows, narrow } = request;
+        let row_groups = row_groups.unwrap_or_else(|| (0..self.metadata.num_row_groups()).collect());
+        let positions: Vec<_> = fields.iter().map(|field| types::position(&self.stored, field.name())).collect();
+        let mut decoded = self.stored.to_vec();
+        for (wanted, at) in fields.iter().zip(&positions).filter_map(|(field, at)| Some((field, (*at)?))) {
+            decoded[at] =
+                retyped(&decoded[at], self.decoded_type(&decoded[at], wanted.data_type(), narrow, &row_groups));
+        }
+        let mut roots: Vec<usize> = positions.iter().flatten().copied().collect();
+        roots.sort_unstable();
+        roots.dedup();
+        let mut reader = guarded(&self.path, || {
+            let options = ArrowReaderOptions::new().with_schema(Arc::new(Schema::new(decoded)));
+            let metadata = ArrowReaderMetadata::try_new(self.metadata.clone(), options)?;
+            let projection = ProjectionMask::roots(metadata.parquet_schema(), roots.iter().copied());
+            let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(self.handle.clone(), metadata)
+                .with_projection(projection)
+                .with_row_groups(row_groups)
+                .with_batch_size(batch_rows);
+            selection.into_iter().fold(builder, ParquetRecordBatchReaderBuilder::with_row_selection).build()
+        })?;
+
+        let (path, legacy) = (self.path.clone(), self.legacy);
+        let convert = move |batch: &RecordBatch, field: &Field, at: Option<usize>| -> Result<ArrayRef> {
+            let Some(at) = at else { return Ok(new_null_array(field.data_type(), batch.num_rows())) };
+            let array = batch.column(roots.partition_point(|&root| root < at));
+            if narrow && matches!(array.data_type(), DataType::Dictionary(..) | DataType::Decimal64(..)) {
+                return Ok(array.clone());
+            }
+            let array = types::conform(array, field.data_type())?;
+            legacy.map_or_else(|| Ok(array.clone()), |legacy| legacy.rebase(&array))
+        };
+        Ok(Box::new(std::iter::from_fn(move || {
+            let batch = guarded(&path, || Ok(reader.next().transpose()?)).transpose()?;
+            Some(batch.and_then(|batch| {
+                let columns = fields.iter().zip(&positions).map(|(field, &at)| {
+                    let column = convert(&batch, field, at);
+                    column
+                        .map_err(|error| error.within(format_args!("column '{}' of {}", field.name(), path.display())))
+                });
+                Ok(Batch { columns: columns.collect::<Result<_>>()?, rows: batch.num_rows() })
+            }))
+        })))
+    }
+}
+
+/// Whether every page of a chunk refers to one small dictionary.
+pub fn is_small_dictionary(chunk: &ColumnChunkMetaData) -> bool {
+    let is_dictionary = |encoding| matches!(encoding, Encoding::RLE_DICTIONARY | Encoding::PLAIN_DICTIONARY);
+    let small = chunk.dictionary_page_offset().is_none_or(|start| chunk.data_page_offset() - start < 64 << 10);
+    small
+        && match chunk.page_encoding_stats_mask() {
+            Some(data_pages) => data_pages.encodings().all(is_dictionary),
+            None => chunk.encodings().any(is_dictionary) && chunk.dictionary_page_offset().is_some(),
+        }
+}
+
+fn retyped(field: &Field, data_type: DataType) -> FieldRef {
+    Arc::new(field.clone().with_data_type(data_type))
+}
+
+/// Names the file in a decoding error. The parquet crate panics on some damage, which becomes such an error too.
+fn guarded<T>(path: &std::path::Path, decode: impl FnOnce() -> parquet::errors::Result<T>) -> Result<T> {
+    let cause = match catch_unwind(AssertUnwindSafe(decode)) {
+        Ok(Ok(value)) => return Ok(value),
+        Ok(Err(cause)) => cause
+            .to_string()
+            .replace("Parquet error: ", "")
+            .replace("Arrow: ", "")
+            .replace("Parquet argument error: ", ""),
+        Err(_) => "its pages cannot be decoded".to_owned(),
+    };
+    Err(Error::Damaged { path: path.to_owned(), cause })
+}

@@ -1,0 +1,147 @@
+//! Finds the files that a path or glob names, tells their format, and opens them as a source.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use arrow::datatypes::Fields;
+use bucketry_layout::text::Tz;
+use bucketry_layout::{names, refuse};
+
+use super::{ParquetSource, Source};
+use crate::dataset::{Dataset, Schema};
+use crate::facts::Cache;
+use crate::folder::{self, DataFile, Folder};
+use crate::text::{Format, TextOptions, TextSource};
+use crate::{Doing, Resources, Result};
+
+#[derive(Debug, Clone, Default)]
+pub struct FileOptions {
+    pub text: TextOptions,
+    /// The columns of a table that the rows will join. Text is read as their types unless `text` names others.
+    pub known: Fields,
+    pub zone: Tz,
+    /// Finds the types of text columns from every row rather than the first.
+    pub thorough: bool,
+}
+
+fn is_glob(text: &str) -> bool {
+    text.contains(['*', '?', '['])
+}
+
+/// Whether `text` names files rather than a table.
+pub fn is_on_disk(text: &str) -> bool {
+    is_glob(text) || Path::new(text).exists()
+}
+
+/// Opens a file, a folder or a glob. `folder_at` gives the state of a folder that may be a table.
+pub fn open_files(
+    text: &str,
+    options: &FileOptions,
+    folder_at: &dyn Fn(&Path) -> Result<Folder>,
+    resources: &Resources,
+) -> Result<Arc<dyn Source>> {
+    let (mut files, cache) = match Path::new(text) {
+        path if path.exists() => {
+            let folder = folder_at(path)?;
+            (folder.snapshot(resources)?.listing.files, Cache::of(&folder))
+        }
+        _ if is_glob(text) => (matching(text, folder_at, resources)?, Cache::default()),
+        _ => refuse!("there is no file or folder {text}"),
+    };
+    files.retain(|file| file.size > 0);
+    let Some(first) = files.first() else { refuse!("{text} holds no data: it is empty, or names no file that is not") };
+    let format = format_of(first)?;
+    for file in &files {
+        if format_of(file)? != format {
+            refuse!(
+                "{text} holds files of different formats, such as {} and {}. Pick one with a glob such as '*.csv'.",
+                first.path,
+                file.path
+            );
+        }
+    }
+    Ok(match format {
+        Some(format) => Arc::new(TextSource::open(files, format, options, resources)?),
+        None => {
+            let facts = cache.facts(&files, resources)?;
+            Arc::new(ParquetSource(
+                Dataset::new(files, facts, Schema::InferredFromAll, options.zone)?.undamaged()?.into(),
+            ))
+        }
+    })
+}
+
+/// The files that a glob matches, or that lie in the folders it matches, relative to the glob's fixed start.
+fn matching(
+    pattern: &str,
+    folder_at: &dyn Fn(&Path) -> Result<Folder>,
+    resources: &Resources,
+) -> Result<Vec<DataFile>> {
+    let parts: Vec<_> = Path::new(pattern).components().collect();
+    let (fixed, rest) =
+        parts.split_at(parts.iter().take_while(|part| !is_glob(&part.as_os_str().to_string_lossy())).count());
+    let base = Path::new(".").join(fixed.iter().collect::<PathBuf>());
+    let rest = rest.iter().collect::<PathBuf>().to_string_lossy().into_owned();
+    let glob = glob::Pattern::new(&rest)
+        .map_err(|cause| bucketry_layout::Error(format!("{pattern} is not a valid glob: {}", cause.msg)))?;
+    let options = glob::MatchOptions { require_literal_separator: true, ..glob::MatchOptions::new() };
+    let matches = |path: &str| {
+        Path::new(path).ancestors().any(|path| !path.as_os_str().is_empty() && glob.matches_path_with(path, options))
+    };
+    if rest.contains("**") || base.join("_SUCCESS").exists() {
+        return Ok(folder_at(&base)?
+            .snapshot(resources)?
+            .listing
+            .files
+            .into_iter()
+            .filter(|file| matches(&file.path))
+            .collect());
+    }
+    // The fixed start may be a large folder of other things, so only what matches is listed.
+    let root: Arc<Path> = folder::canonical(&base)?.into();
+    let whole = format!("{}/{rest}", glob::Pattern::escape(&root.to_string_lossy()));
+    let mut files = Vec::new();
+    for path in glob::glob(&whole).into_iter().flatten() {
+        let path = path.map_err(std::io::Error::from).doing("list", &root)?;
+        let relative = path.strip_prefix(&root).unwrap_or(&path).to_string_lossy().into_owned();
+        if relative.split('/').any(names::is_skipped) {
+            continue;
+        }
+        if path.is_dir() {
+            let within =
+                |file: DataFile| DataFile { root: root.clone(), path: format!("{relative}/{}", file.path), ..file };
+            files.extend(folder_at(&path)?.snapshot(resources)?.listing.files.into_iter().map(within));
+        } else {
+            files.push(DataFile::find(root.clone(), relative)?);
+        }
+    }
+    files
+        .chunk_by(|a, b| a.folder() == b.folder())
+        .try_for_each(|same| folder::check_plain_folder(&root.join(same[0].folder())))?;
+    Ok(files)
+}
+
+/// `None` for Parquet. The name decides where it can, and else the first bytes.
+fn format_of(file: &DataFile) -> Result<Option<Format>> {
+    let name = file.name().to_ascii_lowercase();
+    let plain = [".gz", ".gzip", ".zst", ".zstd"].iter().find_map(|ending| name.strip_suffix(ending)).unwrap_or(&name);
+    Ok(match plain.rsplit_once('.').map(|(_, extension)| extension) {
+        Some("parquet" | "parq" | "pq") => None,
+        Some("csv" | "tsv" | "tab" | "psv") => Some(Format::Csv),
+        Some("json" | "jsonl" | "ndjson") => Some(Format::Json),
+        Some(other @ ("xlsx" | "xls" | "ods" | "orc" | "avro" | "zip" | "bz2" | "xz" | "arrow" | "feather")) => {
+            refuse!(
+                "{} is a .{other} file. Sources are Parquet, CSV and JSON, and text may be gzip or zstd.",
+                file.location().display()
+            )
+        }
+        _ => {
+            let head = crate::read_at(&file.open()?, 0, file.size.min(64) as usize).doing("read", &file.location())?;
+            match head.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&head).trim_ascii_start() {
+                [b'P', b'A', b'R', b'1', ..] => None,
+                [b'{' | b'[', ..] => Some(Format::Json),
+                _ => Some(Format::Csv),
+            }
+        }
+    })
+}

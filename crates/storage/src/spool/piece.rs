@@ -1,0 +1,214 @@
+//! A piece: some rows of one cell, packed into bytes. It has the same form in memory and in a spill file.
+//!
+//! A piece is a [`Header`] and then each column: a tag, a byte a row if it has nulls, and its numbers as a base and
+//! offsets of the narrowest width. Strings are their lengths as such numbers, and then their bytes.
+
+use bytes::Bytes;
+
+use crate::column::{Codec, Column, Kind, Spans, Values, bounds};
+
+const BYTES: u8 = 1;
+const HAS_NULLS: u8 = 2;
+
+#[derive(Debug, Clone, Copy)]
+pub struct Header {
+    /// The place of these rows in the input.
+    pub sequence: u64,
+    pub rows: u32,
+    /// The size of the piece, with its header.
+    pub length: u32,
+}
+
+impl Header {
+    pub const SIZE: usize = 16;
+
+    pub fn read(piece: &[u8]) -> Self {
+        let word = |at: usize| u64::from_le_bytes(std::array::from_fn(|byte| piece[at + byte]));
+        Self { sequence: word(0), rows: word(8) as u32, length: (word(8) >> 32) as u32 }
+    }
+}
+
+/// Numbers as offsets from a base, `width` bytes each.
+struct Narrow {
+    base: i64,
+    width: usize,
+    bytes: Vec<u8>,
+}
+
+impl Narrow {
+    fn gather(values: &[i64], order: &[u32]) -> Self {
+        fn pack<const WIDTH: usize>(values: &[i64], order: &[u32], base: i64) -> Vec<u8> {
+            let offset = |&row: &u32| values[row as usize].wrapping_sub(base).to_le_bytes();
+            let packed: Vec<[u8; WIDTH]> =
+                order.iter().map(offset).map(|all| std::array::from_fn(|at| all[at])).collect();
+            packed.into_flattened()
+        }
+        let (base, high) = bounds(values);
+        let (width, bytes) = match high.abs_diff(base) {
+            0..=0xff => (1, pack::<1>(values, order, base)),
+            0x100..=0xffff => (2, pack::<2>(values, order, base)),
+            0x1_0000..=0xffff_ffff => (4, pack::<4>(values, order, base)),
+            _ => (8, pack::<8>(values, order, base)),
+        };
+        Self { base, width, bytes }
+    }
+}
+
+/// Packs one piece for each run of `order`. `ends` holds the end of each run.
+pub fn pack(columns: &[Column], order: &[u32], ends: &[usize], sequence: u64) -> Vec<Bytes> {
+    let mut size = ends.len() * (Header::SIZE + 10 * columns.len());
+    let narrow = |column: &Column| {
+        let numbers = match &column.values {
+            Values::Ints(values) | Values::Codes(values) => Narrow::gather(values, order),
+            Values::Bytes(bytes) => {
+                let lengths: Vec<i64> = bytes.spans.iter().map(|span| span.1.into()).collect();
+                size += lengths.iter().sum::<i64>() as usize;
+                Narrow::gather(&lengths, order)
+            }
+        };
+        size += numbers.bytes.len() + column.valid.as_ref().map_or(0, Vec::len);
+        numbers
+    };
+    let numbers: Vec<Narrow> = columns.iter().map(narrow).collect();
+
+    let (mut out, mut start, mut limits) = (Vec::with_capacity(size), 0, vec![0]);
+    for &end in ends {
+        let (rows, begin) = (&order[start..end], out.len());
+        out.extend_from_slice(&sequence.to_le_bytes());
+        out.extend_from_slice(&(rows.len() as u64).to_le_bytes());
+        for (column, numbers) in columns.iter().zip(&numbers) {
+            let is_bytes = matches!(column.values, Values::Bytes(_));
+            out.extend([
+                u8::from(is_bytes) * BYTES + u8::from(column.valid.is_some()) * HAS_NULLS,
+                numbers.width as u8,
+            ]);
+            out.extend_from_slice(&numbers.base.to_le_bytes());
+            if let Some(valid) = &column.valid {
+                out.extend(rows.iter().map(|&row| u8::from(valid[row as usize])));
+            }
+            out.extend_from_slice(&numbers.bytes[start * numbers.width..end * numbers.width]);
+            if let Values::Bytes(bytes) = &column.values {
+                rows.iter().for_each(|&row| out.extend_from_slice(bytes.get(row as usize)));
+            }
+        }
+        let length = (out.len() - begin) as u32;
+        out[begin + 12..][..4].copy_from_slice(&length.to_le_bytes());
+        limits.push(out.len());
+        start = end;
+    }
+    let all = Bytes::from(out);
+    limits.windows(2).map(|ends| all.slice(ends[0]..ends[1])).collect()
+}
+
+/// One column of one piece.
+struct Part<'a> {
+    rows: usize,
+    valid: Option<&'a [u8]>,
+    base: i64,
+    width: usize,
+    numbers: &'a [u8],
+    bytes: Option<&'a [u8]>,
+}
+
+impl<'a> Part<'a> {
+    /// Reads the column at the front of `rest`, and moves past it.
+    fn read(rest: &mut &'a [u8], rows: usize) -> Self {
+        let mut take = |length: usize| rest.split_off(..length).unwrap_or_default();
+        let head = take(10);
+        let (width, base) = (usize::from(head[1]), i64::from_le_bytes(std::array::from_fn(|at| head[2 + at])));
+        let valid = (head[0] & HAS_NULLS != 0).then(|| take(rows));
+        let mut part = Self { rows, valid, base, width, numbers: take(rows * width), bytes: None };
+        if head[0] & BYTES != 0 {
+            let mut total = Sum(0);
+            part.widen(&mut total, |length| length);
+            part.bytes = Some(take(total.0 as usize));
+        }
+        part
+    }
+
+    fn widen<T>(&self, into: &mut impl Extend<T>, mut convert: impl FnMut(i64) -> T) {
+        let mut add = |offset: i64| convert(self.base.wrapping_add(offset));
+        match self.width {
+            1 => into.extend(self.numbers.iter().map(|&byte| add(byte.into()))),
+            2 => into.extend(self.numbers.as_chunks().0.iter().map(|bytes| add(u16::from_le_bytes(*bytes).into()))),
+            4 => into.extend(self.numbers.as_chunks().0.iter().map(|bytes| add(u32::from_le_bytes(*bytes).into()))),
+            _ => into.extend(self.numbers.as_chunks().0.iter().map(|bytes| add(i64::from_le_bytes(*bytes)))),
+        }
+    }
+}
+
+struct Sum(i64);
+
+impl Extend<i64> for Sum {
+    fn extend<I: IntoIterator<Item = i64>>(&mut self, numbers: I) {
+        self.0 += numbers.into_iter().sum::<i64>();
+    }
+}
+
+/// Pieces in input order, from which one column at a time can be unpacked.
+pub struct Unpacker<'a> {
+    /// For each column, its part of each piece.
+    parts: Vec<Vec<Part<'a>>>,
+    pub rows: usize,
+}
+
+impl<'a> Unpacker<'a> {
+    /// Each extent holds one or more whole pieces.
+    pub fn new(extents: &'a [Bytes], columns: usize) -> Self {
+        let mut pieces = Vec::new();
+        for extent in extents {
+            let mut rest = extent.as_ref();
+            while !rest.is_empty() {
+                let header = Header::read(rest);
+                pieces.push((header, &rest[Header::SIZE..header.length as usize]));
+                rest = &rest[header.length as usize..];
+            }
+        }
+        pieces.sort_by_key(|(header, _)| header.sequence);
+        let mut parts: Vec<_> = (0..columns).map(|_| Vec::with_capacity(pieces.len())).collect();
+        for (header, mut rest) in pieces.iter().copied() {
+            parts.iter_mut().for_each(|column| column.push(Part::read(&mut rest, header.rows as usize)));
+        }
+        Self { parts, rows: pieces.iter().map(|(header, _)| header.rows as usize).sum() }
+    }
+
+    pub fn column(&self, index: usize, codec: &Codec) -> Column {
+        let parts = &self.parts[index];
+        let valid = parts.iter().any(|part| part.valid.is_some()).then(|| {
+            let mut valid = Vec::with_capacity(self.rows);
+            for part in parts {
+                match part.valid {
+                    Some(bytes) => valid.extend(bytes.iter().map(|&byte| byte != 0)),
+                    None => valid.resize(valid.len() + part.rows, true),
+                }
+            }
+            valid
+        });
+        if parts.iter().all(|part| part.bytes.is_none()) && codec.kind != Kind::Other {
+            let mut numbers = Vec::with_capacity(self.rows);
+            parts.iter().for_each(|part| part.widen(&mut numbers, |number| number));
+            let values = if codec.kind == Kind::Text { Values::Codes(numbers) } else { Values::Ints(numbers) };
+            return Column { values, valid };
+        }
+        // The dictionary goes first, so that pieces that still hold codes can point into it.
+        let dictionary = codec.dictionary();
+        let mut data = Vec::with_capacity(
+            dictionary.data.len() + parts.iter().flat_map(|part| part.bytes).map(<[u8]>::len).sum::<usize>(),
+        );
+        data.extend_from_slice(&dictionary.data);
+        let mut spans = Vec::with_capacity(self.rows);
+        for part in parts {
+            let Some(bytes) = part.bytes else {
+                part.widen(&mut spans, |code| dictionary.spans[code as usize]);
+                continue;
+            };
+            let mut end = data.len() as u32;
+            part.widen(&mut spans, |length| {
+                end += length as u32;
+                (end - length as u32, length as u32)
+            });
+            data.extend_from_slice(bytes);
+        }
+        Column { values: Values::Bytes(Spans { data: data.into(), spans }), valid }
+    }
+}

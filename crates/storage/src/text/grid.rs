@@ -1,0 +1,68 @@
+//! Some records of a text file, cut into cells.
+
+use std::borrow::Cow;
+
+use super::blocks::Block;
+
+/// The most records, and cells, of one grid.
+pub const GRID_ROWS: usize = 8192;
+pub const GRID_CELLS: usize = 1 << 20;
+
+/// What a JSON cell was written as. A CSV cell is `Bare`, quoted or not.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Form {
+    Bare,
+    Null,
+    String,
+    Nested,
+}
+
+pub struct Grid<'a> {
+    pub block: &'a Block,
+    pub names: Cow<'a, [String]>,
+    /// What the cells point into.
+    pub text: Cow<'a, [u8]>,
+    /// (start, end) of each cell, row by row.
+    pub cells: Vec<(u32, u32)>,
+    /// Empty for CSV.
+    pub forms: Vec<Form>,
+    /// Where each record starts in the block.
+    pub starts: Vec<u32>,
+    /// Whether a comma can be a decimal separator.
+    pub allows_decimal_comma: bool,
+}
+
+impl Grid<'_> {
+    pub fn rows(&self) -> usize {
+        self.starts.len()
+    }
+
+    pub fn place(&self, row: usize) -> String {
+        self.block.place(self.starts[row] as usize)
+    }
+
+    /// The cells of a column. A null is `None`.
+    #[inline]
+    pub fn column<'g>(
+        &'g self,
+        column: usize,
+        null_value: Option<&'g str>,
+    ) -> impl ExactSizeIterator<Item = Option<(&'g [u8], Form)>> {
+        let (text, width) = (self.text.as_ref(), self.names.len());
+        (0..self.rows()).map(move |row| {
+            let (start, end) = self.cells[row * width + column];
+            let (cell, form) =
+                (&text[start as usize..end as usize], *self.forms.get(row * width + column).unwrap_or(&Form::Bare));
+            let is_null =
+                (cell.is_empty() && form != Form::String) || null_value.is_some_and(|null| null.as_bytes() == cell);
+            (!is_null).then_some((cell, form))
+        })
+    }
+}
+
+/// Whether a cell is how people write a missing number, date or flag. In a text column it stays text.
+pub fn is_null_word(cell: &[u8]) -> bool {
+    ["", "na", "n/a", "#n/a", "null", "none", "\\n", "<na>", "nat"]
+        .iter()
+        .any(|word| cell.eq_ignore_ascii_case(word.as_bytes()))
+}

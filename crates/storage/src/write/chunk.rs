@@ -1,0 +1,97 @@
+//! Sorts one chunk of a cell and encodes it as row groups.
+
+use std::ops::Range;
+
+use super::Job;
+use crate::Result;
+use crate::encode::{Compressor, RowGroup};
+use crate::order::{self, Key};
+use crate::spool::{Cell, Unpacker};
+
+pub const ROW_GROUP_ROWS: usize = 1 << 20;
+const ROW_GROUP_BYTES: usize = 128 << 20;
+
+/// Encodes `chunk`, whose first row is row `first_row` of a cell of `cell_bytes` packed bytes.
+pub fn encode(job: &Job, chunk: &Cell, first_row: usize, cell_bytes: u64) -> Result<Vec<RowGroup>> {
+    let (extents, codecs) = (chunk.load()?, &job.encoder.codecs);
+    let pieces = Unpacker::new(&extents, codecs.len());
+    let order = sorted_order(job, &pieces);
+    let encode_all = |ranges: &[Range<usize>]| -> Result<Vec<RowGroup>> {
+        let mut compressor = Compressor::new(job.encoder.compression)?;
+        let mut groups: Vec<_> =
+            ranges.iter().map(|range| RowGroup { rows: range.len(), chunks: Vec::new() }).collect();
+        for (index, codec) in codecs.iter().enumerate() {
+            let column = pieces.column(index, codec);
+            if let (None, [group]) = (&order, &mut groups[..])
+                && group.rows == pieces.rows
+            {
+                job.encoder.encode(index, column, &mut compressor, group)?;
+                continue;
+            }
+            for (range, group) in ranges.iter().zip(&mut groups) {
+                let part = order
+                    .as_ref()
+                    .map_or_else(|| column.slice(range.clone()), |order| column.take(&order[range.clone()]));
+                job.encoder.encode(index, part, &mut compressor, group)?;
+            }
+        }
+        Ok(groups)
+    };
+
+    // Files end only between row groups. Groups of at most a sixth of the target bring a file within 10% of it.
+    let (target, limit) = (job.file_size(), (job.file_size() / 6).max(1));
+    let mut needs_cuts = cell_bytes > target;
+    let expected = chunk.bytes() as u64 * 2 / 3;
+    let parts = pieces.rows.div_ceil(ROW_GROUP_ROWS).max(chunk.bytes().div_ceil(ROW_GROUP_BYTES));
+    let parts = if needs_cuts { parts.max(expected.div_ceil(limit) as usize) } else { parts };
+    let ranges =
+        cut_at_record_limit(even_parts(0..pieces.rows, parts), first_row, job.plan.layout.max_records_per_file);
+    let mut groups: Vec<_> = ranges.iter().cloned().zip(encode_all(&ranges)?).collect();
+    needs_cuts |= groups.iter().map(|(_, group)| group.bytes()).sum::<u64>() > target;
+    let too_large =
+        |group: &RowGroup| needs_cuts && group.rows > 1 && group.bytes() > limit.max(2 * group.footer_bytes());
+    loop {
+        let (large, kept): (Vec<_>, Vec<_>) = groups.into_iter().partition(|(_, group)| too_large(group));
+        groups = kept;
+        if large.is_empty() {
+            groups.sort_by_key(|(range, _)| range.start);
+            return Ok(groups.into_iter().map(|(_, group)| group).collect());
+        }
+        let smaller = |(range, group): (Range<usize>, RowGroup)| {
+            even_parts(range, (group.bytes() * 5 / 4).div_ceil(limit) as usize)
+        };
+        let ranges: Vec<_> = large.into_iter().flat_map(smaller).collect();
+        groups.extend(ranges.iter().cloned().zip(encode_all(&ranges)?));
+    }
+}
+
+/// `None` if the rows are in order already.
+fn sorted_order(job: &Job, pieces: &Unpacker) -> Option<Vec<u32>> {
+    let codecs = &job.encoder.codecs;
+    let columns: Vec<_> = job.sort_by.iter().map(|&at| (pieces.column(at, &codecs[at]), &codecs[at])).collect();
+    let keys: Vec<_> = columns.iter().map(|(column, codec)| Key::for_sorting(column, codec)).collect();
+    (!order::is_sorted(&keys, pieces.rows)).then(|| order::sort(&keys, pieces.rows))
+}
+
+fn even_parts(rows: Range<usize>, parts: usize) -> impl Iterator<Item = Range<usize>> {
+    let step = rows.len().div_ceil(parts.max(1)).max(1);
+    rows.clone().step_by(step).map(move |start| start..rows.end.min(start + step))
+}
+
+/// Cuts ranges wherever the cell's row count reaches a multiple of the limit.
+fn cut_at_record_limit(
+    ranges: impl Iterator<Item = Range<usize>>,
+    first_row: usize,
+    limit: Option<u64>,
+) -> Vec<Range<usize>> {
+    let limit = limit.map_or(usize::MAX / 2, |limit| limit as usize);
+    let mut cut = Vec::new();
+    for Range { mut start, end } in ranges {
+        while start < end {
+            let stop = end.min(start.saturating_add(limit - (first_row + start) % limit));
+            cut.push(start..stop);
+            start = stop;
+        }
+    }
+    cut
+}

@@ -1,0 +1,80 @@
+//! Cuts a cell that is too large for one thread into chunks of disjoint key ranges.
+//!
+//! Boundaries come from a sample. Rows equal to a boundary get a range of their own, which may be cut anywhere,
+//! so a hot key neither overflows a thread nor leaves the others idle.
+
+use super::Job;
+use super::chunk::ROW_GROUP_ROWS;
+use crate::Result;
+use crate::column::Column;
+use crate::order::{self, Key};
+use crate::spool::{Cell, Filler, Unpacker};
+
+const SAMPLES_PER_RANGE: usize = 64;
+/// More ranges than this would make tiny pieces, so a huge cell is cut in several rounds.
+const MAX_RANGES: usize = 512;
+
+pub fn cut(job: &Job, cell: Cell) -> Result<Vec<Cell>> {
+    let fits = |bytes, rows| job.fits_one_thread(bytes, rows) && rows <= ROW_GROUP_ROWS;
+    let (bytes, rows, threads) = (cell.bytes(), cell.rows(), job.resources.threads);
+    // Ranges aim a quarter below the limit, since a sample is not exact.
+    let wanted = (2..MAX_RANGES).find(|count| fits(bytes / count * 4 / 3, rows / count * 4 / 3)).unwrap_or(MAX_RANGES);
+    let wanted = wanted.next_multiple_of(threads.min(rows / (ROW_GROUP_ROWS / 16)).max(1));
+    let runs = cell.split(|bytes, rows| bytes <= 4 << 20 && rows <= 1 << 16)?;
+
+    let (sample, samples) = sample(job, &runs, (rows / (wanted * SAMPLES_PER_RANGE)).max(1))?;
+    let sample_keys = keys(job, &sample);
+    let ascending = order::sort(&sample_keys, samples);
+    let mut picks: Vec<u32> = (1..wanted).map(|at| ascending[at * samples / wanted]).collect();
+    picks.dedup_by(|a, b| order::compare(&sample_keys, *a as usize, &sample_keys, *b as usize).is_eq());
+    let boundaries: Vec<_> = sample.iter().map(|column| column.take(&picks)).collect();
+    let boundaries = keys(job, &boundaries);
+
+    let (budget, codecs) = (job.budget(), &job.encoder.codecs);
+    let fillers = job.resources.fold(runs.into_iter().map(Ok), |filler: &mut Filler, at, run| {
+        let extents = run.load()?;
+        let pieces = Unpacker::new(&extents, codecs.len());
+        let columns: Vec<_> = codecs.iter().enumerate().map(|(index, codec)| pieces.column(index, codec)).collect();
+        let keys: Vec<_> = job.sort_by.iter().map(|&at| Key::new(&columns[at], &codecs[at])).collect();
+        filler.scatter(&columns, &order::ranges(&keys, pieces.rows, &boundaries, picks.len()), at as u64, &budget)
+    })?;
+
+    let mut chunks = Vec::<Cell>::new();
+    for (range, cell) in Filler::finish(fillers) {
+        let parts = match range % 2 {
+            1 => cell.split(|bytes, part| fits(bytes, part) && part <= rows.div_ceil(wanted))?,
+            _ if job.fits_one_thread(cell.bytes(), cell.rows()) => vec![cell],
+            _ => cut(job, cell)?,
+        };
+        for part in parts {
+            // The few rows that equal a boundary join the range below it, rather than make a row group.
+            match chunks.last_mut() {
+                Some(last) if range % 2 == 1 && part.rows() < rows / wanted / 4 && last.rows() < 2 * rows / wanted => {
+                    last.extents.extend(part.extents)
+                }
+                _ => chunks.push(part),
+            }
+        }
+    }
+    Ok(chunks)
+}
+
+fn keys<'a>(job: &Job, columns: &'a [Column]) -> Vec<Key<'a>> {
+    columns.iter().zip(&job.sort_by).map(|(column, &at)| Key::new(column, &job.encoder.codecs[at])).collect()
+}
+
+/// The sort columns of about one row in `step`, and the number of such rows.
+fn sample(job: &Job, runs: &[Cell], step: usize) -> Result<(Vec<Column>, usize)> {
+    let codecs = &job.encoder.codecs;
+    let parts = job.resources.map(runs.iter().enumerate(), |(at, run)| {
+        let extents = run.load()?;
+        let pieces = Unpacker::new(&extents, codecs.len());
+        let mut random = fastrand::Rng::with_seed(at as u64);
+        let rows: Vec<u32> = (0..pieces.rows.div_ceil(step)).map(|_| random.u32(..pieces.rows as u32)).collect();
+        Ok(job.sort_by.iter().map(|&at| pieces.column(at, &codecs[at]).take(&rows).compacted()).collect::<Vec<_>>())
+    })?;
+    let column = |(key, &at): (usize, &usize)| codecs[at].concat(parts.iter().map(|part| part[key].clone()).collect());
+    let columns: Vec<_> = job.sort_by.iter().enumerate().map(column).collect();
+    let rows = columns[0].len();
+    Ok((columns, rows))
+}

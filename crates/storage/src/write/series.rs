@@ -1,0 +1,170 @@
+//! The files of one cell. Threads encode its chunks at once, and take turns to append them in order.
+
+use std::io::BufWriter;
+use std::sync::Arc;
+
+use bucketry_layout::{names, types};
+use parking_lot::{Condvar, Mutex};
+use parquet::errors::ParquetError;
+use parquet::file::metadata::KeyValue;
+use parquet::file::writer::SerializedFileWriter;
+
+use super::{Job, StagedFile, WrittenFile, chunk};
+use crate::encode::RowGroup;
+use crate::parquet_file::SPARK_SCHEMA_KEY;
+use crate::spool::Cell;
+use crate::{Error, Result};
+
+pub struct Series<'a> {
+    folder: String,
+    /// The bucket, or else the task.
+    slot: u32,
+    packed_bytes: u64,
+    state: Mutex<State<'a>>,
+    turn: Condvar,
+}
+
+#[derive(Default)]
+struct State<'a> {
+    /// The row of the cell whose turn it is.
+    next_row: usize,
+    failed: bool,
+    started_files: usize,
+    open: Option<OpenFile<'a>>,
+}
+
+struct OpenFile<'a> {
+    name: String,
+    writer: SerializedFileWriter<BufWriter<Box<dyn StagedFile + 'a>>>,
+    rows: u64,
+    /// With an estimate of the footer.
+    bytes: u64,
+}
+
+/// One chunk of a cell.
+pub struct Task<'a> {
+    series: Arc<Series<'a>>,
+    chunk: Cell,
+    first_row: usize,
+    is_last: bool,
+    done: bool,
+}
+
+pub fn tasks<'a>(series: &Arc<Series<'a>>, chunks: Vec<Cell>) -> Vec<Task<'a>> {
+    let (mut next_row, count) = (0, chunks.len());
+    let task = |(at, chunk): (usize, Cell)| {
+        next_row += chunk.rows();
+        Task {
+            series: series.clone(),
+            first_row: next_row - chunk.rows(),
+            chunk,
+            is_last: at + 1 == count,
+            done: false,
+        }
+    };
+    chunks.into_iter().enumerate().map(task).collect()
+}
+
+impl<'a> Task<'a> {
+    pub fn rows(&self) -> usize {
+        self.chunk.rows()
+    }
+
+    /// Returns the files that this chunk completed.
+    pub fn run(mut self, job: &Job<'a>) -> Result<Vec<WrittenFile>> {
+        let series = self.series.clone();
+        let groups = chunk::encode(job, &std::mem::take(&mut self.chunk), self.first_row, series.packed_bytes)?;
+        let mut state = series.state.lock();
+        series.turn.wait_while(&mut state, |state| state.next_row != self.first_row && !state.failed);
+        let mut files = Vec::new();
+        if state.failed {
+            return Ok(files);
+        }
+        for group in groups {
+            files.extend(series.append(job, &mut state, group)?);
+        }
+        if self.is_last {
+            files.extend(series.close(job, &mut state)?);
+        }
+        self.done = true;
+        Ok(files)
+    }
+}
+
+impl Drop for Task<'_> {
+    /// Passes the turn on, or tells later chunks that it will never come.
+    fn drop(&mut self) {
+        self.series.state.lock().failed |= !self.done;
+        self.series.turn.notify_all();
+    }
+}
+
+impl<'a> Series<'a> {
+    pub fn new(folder: String, slot: u32, packed_bytes: u64) -> Self {
+        Self { folder, slot, packed_bytes, state: Mutex::default(), turn: Condvar::new() }
+    }
+
+    pub fn write_empty(&self, job: &Job<'a>) -> Result<Vec<WrittenFile>> {
+        let mut state = State { open: Some(self.open(job, 0, 0)?), ..State::default() };
+        Ok(self.close(job, &mut state)?.into_iter().collect())
+    }
+
+    fn bucket(&self, job: &Job) -> Option<u32> {
+        job.plan.layout.buckets.as_ref().map(|_| self.slot)
+    }
+
+    fn path(&self, name: &str) -> String {
+        if self.folder.is_empty() { name.to_owned() } else { format!("{}/{name}", self.folder) }
+    }
+
+    fn failure(&self, name: &str, cause: ParquetError) -> Error {
+        match cause {
+            ParquetError::External(cause) => {
+                Error::Io { action: "write", path: self.path(name).into(), cause: std::io::Error::other(cause) }
+            }
+            other => other.into(),
+        }
+    }
+
+    fn open(&self, job: &Job<'a>, counter: usize, first_bytes: u64) -> Result<OpenFile<'a>> {
+        let name = names::data_file(self.slot, &job.id, self.bucket(job), counter, job.encoder.compression);
+        let sink = BufWriter::with_capacity(
+            first_bytes.clamp(1 << 13, 1 << 18) as usize,
+            job.stage.create(&self.path(&name))?,
+        );
+        let writer = job.encoder.start_file(sink).map_err(|cause| self.failure(&name, cause))?;
+        Ok(OpenFile { name, writer, rows: 0, bytes: 500 + 30 * job.encoder.fields.len() as u64 })
+    }
+
+    /// Appends a row group, first ending the open file if that leaves it nearer to the target.
+    fn append(&self, job: &Job<'a>, state: &mut State<'a>, group: RowGroup) -> Result<Option<WrittenFile>> {
+        let bytes = group.bytes() + group.footer_bytes();
+        let at_record_limit =
+            job.plan.layout.max_records_per_file.is_some_and(|limit| (state.next_row as u64).is_multiple_of(limit));
+        let is_full = state.open.as_ref().is_some_and(|file| file.bytes + bytes / 2 > job.file_size());
+        let closed = if at_record_limit || is_full { self.close(job, state)? } else { None };
+        let file = match &mut state.open {
+            Some(file) => file,
+            none => {
+                state.started_files += 1;
+                none.insert(self.open(job, state.started_files - 1, bytes)?)
+            }
+        };
+        (file.rows, file.bytes) = (file.rows + group.rows as u64, file.bytes + bytes);
+        state.next_row += group.rows;
+        group.append_to(&mut file.writer).map_err(|cause| self.failure(&file.name, cause))?;
+        Ok(closed)
+    }
+
+    fn close(&self, job: &Job, state: &mut State) -> Result<Option<WrittenFile>> {
+        let Some(OpenFile { name, mut writer, rows, .. }) = state.open.take() else { return Ok(None) };
+        writer.append_key_value_metadata(job.stamp.entry(&name, rows, self.bucket(job)));
+        if job.encoder.needs_spark_schema() {
+            let schema = types::schema_to_json(&job.encoder.fields).to_string();
+            writer.append_key_value_metadata(KeyValue::new(SPARK_SCHEMA_KEY.to_owned(), schema));
+        }
+        let sink = writer.into_inner().and_then(|sink| Ok(sink.into_inner().map_err(|error| error.into_error())?));
+        let bytes = sink.map_err(|cause| self.failure(&name, cause))?.finish()?;
+        Ok(Some(WrittenFile { path: self.path(&name), rows, bytes }))
+    }
+}
