@@ -1,0 +1,1 @@
+"""The SQL corpus, and the means to put the same question to Spark and to Bucketry."""
