@@ -56,7 +56,7 @@ def shuffled(dataset: Dataset, setup: Setup, to: Path) -> None:
     }[dataset.table]
     value = f"printf('order-%010d', {key})" if dataset.form == "text-keys" else key
     query = f"SELECT {value} AS {key}, {others} FROM read_parquet(?) ORDER BY hash(file_row_number)"
-    split(duckdb.execute(query, [str(original(dataset, setup))]).to_arrow_table(), 8, to)
+    split(duckdb.sql(query, params=[str(original(dataset, setup))]).to_arrow_table(), 8, to)
 
 
 def small_files(dataset: Dataset, setup: Setup, to: Path) -> None:

@@ -29,7 +29,7 @@ class Faster:
     subject: str = "bucketry"
 
     def judge(self, results: Results) -> Verdict:
-        target = f"{self.subject}: at least {self.factor:g}x the speed of {' and '.join(self.than)}"
+        target = f"{self.subject}: at least {self.factor:g}x the speed of {', '.join(self.than)}"
         rivals = [label for label in self.than if label in results]
         if self.subject not in results or not rivals:
             return Verdict(target)
