@@ -55,8 +55,8 @@ def shuffled(dataset: Dataset, setup: Setup, to: Path) -> None:
         "orders": ("o_orderkey", "o_orderpriority"),
     }[dataset.table]
     value = f"printf('order-%010d', {key})" if dataset.form == "text-keys" else key
-    query = f"SELECT {value} AS {key}, {others} FROM read_parquet(?) ORDER BY hash(file_row_number)"
-    split(duckdb.sql(query, params=[str(original(dataset, setup))]).to_arrow_table(), 8, to)
+    rows = duckdb.read_parquet(str(original(dataset, setup)), file_row_number=True).order("hash(file_row_number)")
+    split(rows.select(f"{value} AS {key}, {others}").to_arrow_table(), 8, to)
 
 
 def small_files(dataset: Dataset, setup: Setup, to: Path) -> None:
