@@ -99,6 +99,18 @@ impl Folder {
         &self.root
     }
 
+    /// Whether Bucketry has ever written to, or adopted, this folder.
+    pub fn has_state(&self) -> bool {
+        self.state.exists()
+    }
+
+    /// Makes the state folder, so that checks of the files are remembered beside them. A read-only lake has none.
+    pub fn offer_state(&self) {
+        if guard::check_writable(&self.root).is_ok() {
+            let _ = self.disk.create_folders(&self.state);
+        }
+    }
+
     pub(crate) fn state(&self) -> &Path {
         &self.state
     }
@@ -155,7 +167,7 @@ impl Folder {
 
     /// Finishes a commit that was cut off, and deletes what dead writers staged.
     pub fn vacuum(&self, apply_note: ApplyNote) -> Result<Cleanup> {
-        if !self.state.exists() {
+        if !self.has_state() {
             return Ok(Cleanup::default());
         }
         let (_lock, finished_commit) = self.lock(apply_note)?;

@@ -137,21 +137,31 @@ impl ParquetFile {
         Stamp::read(self.metadata.file_metadata(), name)
     }
 
-    /// The field of a flat column whose statistics order as Spark orders its values.
-    pub fn prunable(&self, name: &str) -> Option<&FieldRef> {
-        let field = &self.stored[types::position(&self.stored, name)?];
-        let moves = self.legacy.is_some() && field.data_type().is_temporal();
+    /// The first leaf of a column, and its field.
+    fn leaf(&self, name: &str) -> Option<(usize, &FieldRef)> {
+        let (schema, root) = (self.metadata.file_metadata().schema_descr(), types::position(&self.stored, name)?);
+        Some(((root..schema.num_columns()).find(|&leaf| schema.get_column_root_idx(leaf) == root)?, &self.stored[root]))
+    }
+
+    /// The leaf and field of a flat column whose statistics order as Spark orders its values.
+    pub fn prunable(&self, name: &str) -> Option<(usize, &FieldRef)> {
+        let (leaf, field) = self.leaf(name)?;
+        let (footer, data_type) = (self.metadata.file_metadata(), field.data_type());
+        let is_moved = self.legacy.is_some() && data_type.is_temporal();
+        // Old writers ordered bytes as signed, and left no column order to say so.
+        let is_ordered = match footer.schema_descr().column(leaf).physical_type() {
+            Type::INT96 => false,
+            Type::BYTE_ARRAY | Type::FIXED_LEN_BYTE_ARRAY => footer.column_orders().is_some(),
+            _ => footer.column_orders().is_some() || !data_type.is_unsigned_integer(),
+        };
         // Other writers leave NaN out of a float's bounds, although Spark takes it for the greatest value.
-        (!moves && !field.data_type().is_floating() && !field.data_type().is_nested()).then_some(field)
+        (is_ordered && !is_moved && !data_type.is_floating() && !data_type.is_nested()).then_some((leaf, field))
     }
 
     /// The chunks of a flat column in the given row groups.
     pub fn chunks(&self, name: &str, row_groups: &[usize]) -> Vec<&ColumnChunkMetaData> {
-        let (schema, root) = (self.metadata.file_metadata().schema_descr(), types::position(&self.stored, name));
-        let leaf = (0..schema.num_columns()).find(|&leaf| Some(schema.get_column_root_idx(leaf)) == root);
-        leaf.iter()
-            .flat_map(|&leaf| row_groups.iter().map(move |&group| self.metadata.row_group(group).column(leaf)))
-            .collect()
+        let chunks = |(leaf, _)| row_groups.iter().map(move |&group| self.metadata.row_group(group).column(leaf));
+        self.leaf(name).into_iter().flat_map(chunks).collect()
     }
 
     /// The cheapest Arrow type that the parquet crate can decode a column to, on its way to `wanted`.
@@ -236,9 +246,21 @@ fn retyped(field: &Field, data_type: DataType) -> FieldRef {
     Arc::new(field.clone().with_data_type(data_type))
 }
 
+thread_local! {
+    static DECODING: std::cell::Cell<bool> = const { std::cell::Cell::new(false) };
+}
+
+/// Whether a panic on this thread would now become an error, so that a panic hook need not print it.
+pub fn is_decoding() -> bool {
+    DECODING.get()
+}
+
 /// Names the file in a decoding error. The parquet crate panics on some damage, which becomes such an error too.
 fn guarded<T>(path: &std::path::Path, decode: impl FnOnce() -> parquet::errors::Result<T>) -> Result<T> {
-    let cause = match catch_unwind(AssertUnwindSafe(decode)) {
+    DECODING.set(true);
+    let outcome = catch_unwind(AssertUnwindSafe(decode));
+    DECODING.set(false);
+    let cause = match outcome {
         Ok(Ok(value)) => return Ok(value),
         Ok(Err(cause)) => cause
             .to_string()

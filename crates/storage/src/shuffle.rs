@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use arrow::array::ArrayRef;
 use arrow::datatypes::Fields;
-use parking_lot::Mutex;
 
 use crate::column::Codec;
 use crate::source::{Batch, Batches, Morsel, Morsels};
@@ -16,7 +15,7 @@ use crate::{Resources, Result, Source};
 pub struct Shuffled {
     fields: Fields,
     codecs: Arc<[Codec]>,
-    cells: Mutex<BTreeMap<u64, Cell>>,
+    cells: BTreeMap<u64, Cell>,
 }
 
 impl Shuffled {
@@ -37,7 +36,7 @@ impl Shuffled {
             }
             gatherer.flush(filler, &budget)
         })?;
-        Ok(Self { fields, codecs, cells: Filler::finish(fillers).into() })
+        Ok(Self { fields, codecs, cells: Filler::finish(fillers) })
     }
 
     /// Keeps a source that can be read only once.
@@ -46,9 +45,9 @@ impl Shuffled {
         Self::new(source.fields(), morsels, |batch, task| Ok(vec![task.into(); batch.rows]), resources)
     }
 
-    /// The rows of one partition, in input order. Each partition can be taken once.
-    pub fn take(&self, partition: usize) -> Result<Batches<'static>> {
-        let cell = self.cells.lock().remove(&(partition as u64)).unwrap_or_default();
+    /// The rows of one partition, in input order.
+    pub fn read(&self, partition: usize) -> Result<Batches<'static>> {
+        let cell = self.cells.get(&(partition as u64)).cloned().unwrap_or_default();
         let (codecs, columns): (_, Vec<_>) = (self.codecs.clone(), (0..self.fields.len()).collect());
         Ok(Box::new(runs(cell)?.into_iter().map(move |run| unpack(&run, &codecs, &columns))))
     }
@@ -73,7 +72,7 @@ impl Source for Shuffled {
 
     fn morsels(&self, columns: &[usize]) -> Result<Morsels<'_>> {
         let (mut morsels, columns): (_, Arc<[usize]>) = (Vec::new(), columns.into());
-        for (&task, cell) in self.cells.lock().iter() {
+        for (&task, cell) in &self.cells {
             for run in runs(cell.clone())? {
                 let (columns, weight) = (columns.clone(), run.rows() as u64);
                 let batches = Box::new(std::iter::once_with(move || unpack(&run, &self.codecs, &columns)));
@@ -84,6 +83,6 @@ impl Source for Shuffled {
     }
 
     fn weight(&self) -> Option<u64> {
-        Some(self.cells.lock().values().map(|cell| cell.rows() as u64).sum())
+        Some(self.cells.values().map(|cell| cell.rows() as u64).sum())
     }
 }

@@ -62,6 +62,8 @@ pub struct Plan {
     pub max_partitions: usize,
     /// Gives each of the source's tasks its own files, whatever their size. Buckets override it.
     pub follows_tasks: bool,
+    /// A limit for this write alone, which counts where the layout has none.
+    pub max_records_per_file: Option<u64>,
 }
 
 impl Plan {
@@ -73,7 +75,12 @@ impl Plan {
             zone,
             max_partitions: DEFAULT_MAX_PARTITIONS,
             follows_tasks: false,
+            max_records_per_file: None,
         })
+    }
+
+    fn record_limit(&self) -> Option<u64> {
+        self.layout.max_records_per_file.or(self.max_records_per_file)
     }
 
     fn positions(&self, names: &[String]) -> Result<Vec<usize>> {

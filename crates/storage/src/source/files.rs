@@ -33,42 +33,68 @@ pub fn is_on_disk(text: &str) -> bool {
     is_glob(text) || Path::new(text).exists()
 }
 
-/// Opens a file, a folder or a glob. `folder_at` gives the state of a folder that may be a table.
+/// Opens files, folders and globs. `folder_at` gives the state of a folder that may be a table.
 pub fn open_files(
-    text: &str,
+    names: &[&str],
     options: &FileOptions,
     folder_at: &dyn Fn(&Path) -> Result<Folder>,
     resources: &Resources,
-) -> Result<Arc<dyn Source>> {
-    let (mut files, cache) = match Path::new(text) {
+) -> Result<Vec<Arc<dyn Source>>> {
+    let mut groups: Vec<(Option<Format>, Vec<DataFile>, Cache)> = Vec::new();
+    for name in names {
+        let (files, cache) = find(name, folder_at, resources)?;
+        let format = common_format(name, &files)?;
+        let is_flat = |files: &[DataFile]| files.iter().all(|file| !file.path.contains('='));
+        match groups.last_mut() {
+            // Files that are named one by one are read as if a glob had named them.
+            Some((known, earlier, cache)) if *known == format && is_flat(&files) && is_flat(&earlier[..1]) => {
+                earlier.extend(files);
+                *cache = Cache::default();
+            }
+            _ => groups.push((format, files, cache)),
+        }
+    }
+    let open = |(format, files, cache): (_, Vec<_>, Cache)| -> Result<Arc<dyn Source>> {
+        if let Some(format) = format {
+            return Ok(Arc::new(TextSource::open(files, format, options, resources)?));
+        }
+        let facts = cache.facts(&files, resources)?;
+        Ok(Arc::new(ParquetSource(
+            Dataset::new(files, facts, Schema::InferredFromAll, options.zone)?.undamaged()?.into(),
+        )))
+    };
+    groups.into_iter().map(open).collect()
+}
+
+fn find(
+    name: &str,
+    folder_at: &dyn Fn(&Path) -> Result<Folder>,
+    resources: &Resources,
+) -> Result<(Vec<DataFile>, Cache)> {
+    let (mut files, cache) = match Path::new(name) {
         path if path.exists() => {
             let folder = folder_at(path)?;
             (folder.snapshot(resources)?.listing.files, Cache::of(&folder))
         }
-        _ if is_glob(text) => (matching(text, folder_at, resources)?, Cache::default()),
-        _ => refuse!("there is no file or folder {text}"),
+        _ => (matching(name, folder_at, resources)?, Cache::default()),
     };
     files.retain(|file| file.size > 0);
-    let Some(first) = files.first() else { refuse!("{text} holds no data: it is empty, or names no file that is not") };
+    Ok((files, cache))
+}
+
+fn common_format(name: &str, files: &[DataFile]) -> Result<Option<Format>> {
+    let Some(first) = files.first() else { refuse!("{name} holds no data: it is empty, or matches no file") };
     let format = format_of(first)?;
-    for file in &files {
+    for file in files {
         if format_of(file)? != format {
             refuse!(
-                "{text} holds files of different formats, such as {} and {}. Pick one with a glob such as '*.csv'.",
+                "{name} holds files of different formats, such as {} and {}. Pick one with a glob such as '*.csv'.",
                 first.path,
                 file.path
             );
         }
     }
-    Ok(match format {
-        Some(format) => Arc::new(TextSource::open(files, format, options, resources)?),
-        None => {
-            let facts = cache.facts(&files, resources)?;
-            Arc::new(ParquetSource(
-                Dataset::new(files, facts, Schema::InferredFromAll, options.zone)?.undamaged()?.into(),
-            ))
-        }
-    })
+    Ok(format)
 }
 
 /// The files that a glob matches, or that lie in the folders it matches, relative to the glob's fixed start.

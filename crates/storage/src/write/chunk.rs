@@ -44,8 +44,7 @@ pub fn encode(job: &Job, chunk: &Cell, first_row: usize, cell_bytes: u64) -> Res
     let expected = chunk.bytes() as u64 * 2 / 3;
     let parts = pieces.rows.div_ceil(ROW_GROUP_ROWS).max(chunk.bytes().div_ceil(ROW_GROUP_BYTES));
     let parts = if needs_cuts { parts.max(expected.div_ceil(limit) as usize) } else { parts };
-    let ranges =
-        cut_at_record_limit(even_parts(0..pieces.rows, parts), first_row, job.plan.layout.max_records_per_file);
+    let ranges = cut_at_record_limit(even_parts(0..pieces.rows, parts), first_row, job.plan.record_limit());
     let mut groups: Vec<_> = ranges.iter().cloned().zip(encode_all(&ranges)?).collect();
     needs_cuts |= groups.iter().map(|(_, group)| group.bytes()).sum::<u64>() > target;
     let too_large =

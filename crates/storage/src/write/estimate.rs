@@ -107,7 +107,7 @@ fn encode_sample(
     resources: &Resources,
 ) -> Result<(u64, (u64, u64))> {
     let whole = Layout { target_size: Some(u64::MAX / 2), max_records_per_file: None, ..plan.layout.clone() };
-    let plan = Plan { layout: whole, ..plan.clone() };
+    let plan = Plan { layout: whole, max_records_per_file: None, ..plan.clone() };
     let job = Job::new(&plan, &Discard(0), resources)?;
     let (mut filler, budget) = (Filler::default(), job.budget());
     let step = morsels.div_ceil(SAMPLED_MORSELS).max(1);

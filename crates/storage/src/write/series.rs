@@ -140,7 +140,7 @@ impl<'a> Series<'a> {
     fn append(&self, job: &Job<'a>, state: &mut State<'a>, group: RowGroup) -> Result<Option<WrittenFile>> {
         let bytes = group.bytes() + group.footer_bytes();
         let at_record_limit =
-            job.plan.layout.max_records_per_file.is_some_and(|limit| (state.next_row as u64).is_multiple_of(limit));
+            job.plan.record_limit().is_some_and(|limit| (state.next_row as u64).is_multiple_of(limit));
         let is_full = state.open.as_ref().is_some_and(|file| file.bytes + bytes / 2 > job.file_size());
         let closed = if at_record_limit || is_full { self.close(job, state)? } else { None };
         let file = match &mut state.open {

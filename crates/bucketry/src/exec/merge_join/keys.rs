@@ -1,0 +1,136 @@
+//! The ascending join keys of a batch, and the pairs of rows that two such batches match in.
+
+use std::cmp::Ordering;
+
+use arrow::array::{Array, ArrayRef, AsArray, BinaryViewArray};
+use arrow::buffer::ScalarBuffer;
+use arrow::compute::cast;
+use arrow::datatypes::{DataType, Decimal128Type, Int64Type};
+use datafusion::common::Result;
+
+pub fn is_mergeable(data_type: &DataType) -> bool {
+    use DataType::*;
+    matches!(
+        data_type,
+        Int8 | Int16 | Int32 | Int64 | Date32 | Timestamp(..) | Decimal128(..=18, _) | Utf8View | Binary
+    )
+}
+
+enum Values {
+    Ints(ScalarBuffer<i64>),
+    Bytes(BinaryViewArray),
+}
+
+pub struct Keys {
+    values: Values,
+    /// Nulls come first, and match nothing.
+    pub first: usize,
+    pub len: usize,
+}
+
+/// Where a merge stands in each side.
+#[derive(Clone, Copy)]
+pub struct Cursor {
+    pub left: usize,
+    pub right: usize,
+}
+
+#[derive(Default)]
+pub struct Pairs {
+    pub left: Vec<u32>,
+    pub right: Vec<u32>,
+}
+
+/// Runs `$body` with a comparison of a row of one batch and a row of another, compiled for their kind of key.
+macro_rules! with_comparison {
+    ($left:expr, $right:expr, |$compare:ident| $body:expr) => {
+        match (&$left.values, &$right.values) {
+            (Values::Ints(left), Values::Ints(right)) => {
+                let (left, right) = (&left[..], &right[..]);
+                let $compare = |i: usize, j: usize| left[i].cmp(&right[j]);
+                $body
+            }
+            (left, right) => {
+                let (left, right) = (left.bytes(), right.bytes());
+                let $compare = |i: usize, j: usize| left.value(i).cmp(right.value(j));
+                $body
+            }
+        }
+    };
+}
+
+impl Values {
+    fn bytes(&self) -> BinaryViewArray {
+        if let Self::Bytes(bytes) = self { bytes.clone() } else { BinaryViewArray::new_null(0) }
+    }
+}
+
+impl Keys {
+    pub fn new(array: &ArrayRef) -> Result<Self> {
+        let values = match array.data_type() {
+            DataType::Utf8View | DataType::Binary => {
+                Values::Bytes(cast(array, &DataType::BinaryView)?.as_binary_view().clone())
+            }
+            DataType::Decimal128(..) => Values::Ints(
+                array.as_primitive::<Decimal128Type>().values().iter().map(|&value| value as i64).collect(),
+            ),
+            _ => Values::Ints(cast(array, &DataType::Int64)?.as_primitive::<Int64Type>().values().clone()),
+        };
+        Ok(Self { values, first: array.null_count(), len: array.len() })
+    }
+
+    /// Where the rows start that share the last key. Null keys belong to no run.
+    pub fn last_run(&self) -> usize {
+        with_comparison!(self, self, |compare| (self.first..self.len)
+            .rfind(|&row| compare(row, self.len - 1).is_ne())
+            .map_or(self.first, |row| row + 1))
+    }
+
+    pub fn is_unique(&self) -> bool {
+        with_comparison!(self, self, |compare| (self.first + 1..self.len)
+            .fold(true, |unique, row| unique & compare(row - 1, row).is_ne()))
+    }
+
+    /// Matches rows until either side ends, or about `limit` pairs are found.
+    pub fn merge(&self, is_unique: bool, right: &Self, cursor: &mut Cursor, limit: usize) -> Pairs {
+        let ends = Cursor { left: self.len, right: right.len };
+        with_comparison!(self, right, |compare| if is_unique {
+            merge_unique(compare, cursor, ends)
+        } else {
+            merge_runs(compare, cursor, ends, limit)
+        })
+    }
+}
+
+/// Each right row has at most one match. There is no branch on the keys, which a processor could not predict.
+fn merge_unique(compare: impl Fn(usize, usize) -> Ordering, cursor: &mut Cursor, ends: Cursor) -> Pairs {
+    let Cursor { left: mut i, right: mut j } = *cursor;
+    let (mut left, mut right, mut found) = (vec![0; ends.right - j + 1], vec![0; ends.right - j + 1], 0);
+    while i < ends.left && j < ends.right {
+        let order = compare(i, j);
+        (left[found], right[found]) = (i as u32, j as u32);
+        found += usize::from(order.is_eq());
+        i += usize::from(order.is_lt());
+        j += usize::from(order.is_ge());
+    }
+    left.truncate(found);
+    right.truncate(found);
+    *cursor = Cursor { left: i, right: j };
+    Pairs { left, right }
+}
+
+fn merge_runs(compare: impl Fn(usize, usize) -> Ordering, cursor: &mut Cursor, ends: Cursor, limit: usize) -> Pairs {
+    let mut pairs = Pairs::default();
+    while cursor.left < ends.left && cursor.right < ends.right && pairs.left.len() < limit {
+        let order = compare(cursor.left, cursor.right);
+        if order.is_eq() {
+            pairs.left.extend(
+                (cursor.left..ends.left).take_while(|&row| compare(row, cursor.right).is_eq()).map(|row| row as u32),
+            );
+            pairs.right.resize(pairs.left.len(), cursor.right as u32);
+        }
+        cursor.left += usize::from(order.is_lt());
+        cursor.right += usize::from(order.is_ge());
+    }
+    pairs
+}

@@ -1,0 +1,120 @@
+//! From a logical plan to operators that keep rows inside their buckets wherever the layout allows.
+//!
+//! DataFusion plans as usual up to its choice of join sides. Then the largest subtrees that are local to a bucket are
+//! rebuilt with one partition for each unit of whole buckets, and sealed. DataFusion adds shuffles to what remains.
+//! A case that this misses is therefore slow, and never wrong.
+
+mod arrange;
+mod build;
+mod explain;
+mod locality;
+mod range;
+mod reason;
+mod source;
+
+use std::sync::Arc;
+
+pub use arrange::{Arrangement, is_arranged};
+use arrow::compute::SortOptions;
+use arrow::datatypes::Schema;
+use bucketry_storage::Resources;
+use datafusion::common::Result;
+use datafusion::common::config::ConfigOptions;
+use datafusion::execution::disk_manager::{DiskManagerBuilder, DiskManagerMode};
+use datafusion::execution::memory_pool::FairSpillPool;
+use datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use datafusion::execution::{SessionStateBuilder, TaskContext};
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::physical_expr::PhysicalSortExpr;
+use datafusion::physical_expr::expressions::Column;
+use datafusion::physical_optimizer::optimizer::{PhysicalOptimizer, PhysicalOptimizerRule};
+use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
+use datafusion::prelude::SessionConfig;
+pub use explain::explain;
+pub use range::RangeTable;
+pub use source::Source;
+
+use crate::Lake;
+use crate::exec::Plan;
+
+pub const ASCENDING: SortOptions = SortOptions { descending: false, nulls_first: true };
+
+/// Spark's order of a file, in some of a schema's columns.
+pub fn ascending(schema: &Schema, columns: &[usize]) -> Vec<PhysicalSortExpr> {
+    columns
+        .iter()
+        .map(|&at| PhysicalSortExpr::new(Arc::new(Column::new(schema.field(at).name(), at)), ASCENDING))
+        .collect()
+}
+
+struct Planner<'a> {
+    options: &'a ConfigOptions,
+    resources: &'a Resources,
+    /// `spark.sql.sources.bucketing.enabled`.
+    bucketing: bool,
+    /// DataFusion's rules before it adds shuffles, and from there on.
+    early: Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>>,
+    late: Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>>,
+}
+
+impl Planner<'_> {
+    fn optimize(&self, plan: Plan) -> Result<Plan> {
+        self.finish(&self.early.iter().try_fold(plan, |plan, rule| rule.optimize(plan, self.options))?)
+    }
+
+    /// Makes a plan that has been through the early rules ready to run.
+    fn finish(&self, plan: &Plan) -> Result<Plan> {
+        self.late.iter().try_fold(self.rewrite(plan)?, |plan, rule| rule.optimize(plan, self.options))
+    }
+}
+
+fn session_config(lake: &Lake) -> SessionConfig {
+    let (settings, resources) = (lake.settings().read(), lake.resources());
+    // With one partition DataFusion would plan every join as a broadcast.
+    let mut config = SessionConfig::new()
+        .with_target_partitions(resources.threads.max(2))
+        .with_create_default_catalog_and_schema(false)
+        .with_extension(Arc::new(resources.clone()));
+    let options = config.options_mut();
+    options.execution.enable_ansi_mode = true;
+    options.execution.time_zone = Some("UTC".to_owned());
+    options.execution.sort_spill_reservation_bytes = (resources.memory / 16 / resources.threads).min(10 << 20);
+    // Scans make their own partitions, and those that a user asked for must stay as they are.
+    options.optimizer.enable_round_robin_repartition = false;
+    // A dynamic filter waits for every partition of a join, and lanes run only some at a time.
+    options.optimizer.enable_dynamic_filter_pushdown = false;
+    options.optimizer.enable_join_dynamic_filter_pushdown = false;
+    options.optimizer.enable_aggregate_dynamic_filter_pushdown = false;
+    options.optimizer.hash_join_single_partition_threshold = settings.broadcast_threshold as usize;
+    options.optimizer.hash_join_single_partition_threshold_rows = settings.broadcast_threshold as usize / 64;
+    config
+}
+
+pub fn physical(lake: &Lake, logical: &LogicalPlan) -> crate::Result<(Plan, Arc<TaskContext>)> {
+    let resources = lake.resources();
+    // Batches in flight and the pages being decoded are not counted by the pool.
+    let mut environment =
+        RuntimeEnvBuilder::new().with_memory_pool(Arc::new(FairSpillPool::new(resources.memory / 5 * 3)));
+    let mut disk = DiskManagerBuilder::default().with_max_temp_directory_size(u64::MAX);
+    if let Some(folder) = &lake.config().temp_dir {
+        disk = disk.with_mode(DiskManagerMode::Directories(vec![folder.clone()]));
+    }
+    environment = environment.with_disk_manager_builder(disk);
+    let builder =
+        SessionStateBuilder::new().with_config(session_config(lake)).with_runtime_env(environment.build_arc()?);
+    let state = builder.with_physical_optimizer_rules(Vec::new()).build();
+
+    let logical = state.optimize(logical)?;
+    let stock = DefaultPhysicalPlanner::with_extension_planners(vec![Arc::new(arrange::Extension)]);
+    let plan = lake.runtime()?.block_on(stock.create_physical_plan(&logical, &state))?;
+    let mut early = PhysicalOptimizer::new().rules;
+    let late = early.split_off(early.iter().position(|rule| rule.name() == "EnsureRequirements").unwrap_or(0));
+    let planner = Planner {
+        options: state.config_options(),
+        resources,
+        bucketing: lake.settings().read().bucketing,
+        early,
+        late,
+    };
+    Ok((planner.optimize(plan)?, state.task_ctx()))
+}

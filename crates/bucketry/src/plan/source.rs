@@ -1,0 +1,175 @@
+//! A table as the engine sees it. Filters choose partitions and buckets here, before any file is opened.
+
+mod buckets;
+
+use std::fmt;
+use std::sync::Arc;
+
+use arrow::array::{AsArray, BooleanArray};
+use arrow::datatypes::{Fields, Schema, SchemaRef};
+use async_trait::async_trait;
+use bucketry_layout::types;
+use bucketry_storage::Resources;
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::stats::Precision;
+use datafusion::common::tree_node::TreeNode;
+use datafusion::common::{DFSchema, Result, Statistics};
+use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
+
+use crate::Lake;
+use crate::dialect::engine_type;
+use crate::error::engine;
+use crate::exec::scan::{Pruner, Selection};
+use crate::exec::{Plan, batch, evaluate, listed};
+use crate::table::{Table, Trust};
+
+/// What a string is taken to weigh, where only a rough size is needed.
+const STRING_BYTES: usize = 32;
+
+#[derive(Clone)]
+pub struct Source {
+    pub table: Arc<Table>,
+    pub trust: Arc<Trust>,
+    schema: SchemaRef,
+    resources: Resources,
+}
+
+impl fmt::Debug for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.table.target)
+    }
+}
+
+impl Source {
+    pub fn new(lake: &Lake, mut table: Table) -> crate::Result<Self> {
+        let is_enabled = lake.settings().read().bucketing;
+        let trust = if is_enabled {
+            table.trust(lake)?
+        } else {
+            Trust { buckets: Err("bucket planning is off".into()), sorted: false }
+        };
+        let fields = table
+            .definition
+            .fields
+            .iter()
+            .map(|field| types::field(field.name().to_ascii_lowercase(), engine_type(field.data_type())));
+        let schema = Arc::new(Schema::new(fields.collect::<Fields>()));
+        Ok(Self { table: table.into(), trust: trust.into(), schema, resources: lake.resources().clone() })
+    }
+
+    /// Whether the folders' values alone decide a filter.
+    pub fn is_about_partitions(&self, filter: &Expr) -> bool {
+        let (columns, partitions) = (filter.column_refs(), &self.table.dataset.partitions.fields);
+        !columns.is_empty() && columns.iter().all(|column| types::position(partitions, &column.name).is_some())
+    }
+
+    /// Whether each partition passes all filters.
+    fn partitions_passing(&self, filters: &[&Expr], session: &dyn Session) -> Result<Vec<bool>> {
+        let partitions = &self.table.dataset.partitions;
+        let mut passing = BooleanArray::from(vec![true; partitions.folders.len()]);
+        let fields = &self.schema.fields()[self.schema.fields().len() - partitions.fields.len()..];
+        let values = partitions
+            .values
+            .iter()
+            .zip(fields)
+            .map(|(values, field)| types::conform(values, field.data_type()).map_err(engine));
+        let folders = batch(&Arc::new(Schema::new(fields.to_vec())), values.collect::<Result<_>>()?, passing.len())?;
+        for &filter in filters {
+            let filter = session.create_physical_expr(filter.clone(), &DFSchema::try_from(folders.schema())?)?;
+            passing = arrow::compute::and(&passing, evaluate(&filter, &folders)?.as_boolean())?;
+        }
+        Ok(passing.iter().map(|passes| passes == Some(true)).collect())
+    }
+}
+
+#[async_trait]
+impl TableProvider for Source {
+    fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Base
+    }
+
+    fn supports_filters_pushdown(&self, filters: &[&Expr]) -> Result<Vec<TableProviderFilterPushDown>> {
+        let needs_rows = |part: &Expr| {
+            Ok(matches!(
+                part,
+                Expr::ScalarSubquery(_) | Expr::InSubquery(_) | Expr::Exists(_) | Expr::OuterReferenceColumn(..)
+            ))
+        };
+        let support = |filter: &&Expr| {
+            Ok(match filter.is_volatile() || filter.exists(needs_rows)? {
+                true => TableProviderFilterPushDown::Unsupported,
+                false if self.is_about_partitions(filter) => TableProviderFilterPushDown::Exact,
+                false => TableProviderFilterPushDown::Inexact,
+            })
+        };
+        filters.iter().map(support).collect()
+    }
+
+    async fn scan(
+        &self,
+        session: &dyn Session,
+        columns: Option<&Vec<usize>>,
+        filters: &[Expr],
+        _limit: Option<usize>,
+    ) -> Result<Plan> {
+        let (dataset, definition) = (&self.table.dataset, &self.table.definition);
+        let (on_partitions, on_rows): (Vec<_>, Vec<_>) =
+            filters.iter().partition(|filter| self.is_about_partitions(filter));
+        let passing = self.partitions_passing(&on_partitions, session)?;
+        let shown = |filters: &[&Expr]| {
+            listed(filters.iter().map(|filter| filter.human_display())).chars().take(300).collect::<String>()
+        };
+        let mut notes = vec![
+            format!("PartitionFilters: [{}]", shown(&on_partitions)),
+            format!("PushedFilters: [{}]", shown(&on_rows)),
+        ];
+        let mut members: Vec<_> = (0..dataset.members.len())
+            .filter(|&at| passing[dataset.members[at].partition] && dataset.members[at].facts.rows > 0)
+            .collect();
+        if let (Some(spec), Ok(of_members)) = (&definition.layout.buckets, &self.trust.buckets) {
+            let selected = buckets::selected(spec, &definition.fields, &on_rows).map_err(engine)?;
+            members.retain(|&at| selected[of_members[at] as usize]);
+            notes.push(format!(
+                "SelectedBucketsCount: {} out of {}",
+                selected.iter().filter(|&&selected| selected).count(),
+                spec.count()
+            ));
+        }
+
+        let columns = columns.cloned().unwrap_or_else(|| (0..self.schema.fields().len()).collect());
+        let schema = Arc::new(self.schema.project(&columns)?);
+        let fields = columns
+            .iter()
+            .map(|&at| types::field(definition.fields[at].name(), self.schema.field(at).data_type().clone()))
+            .collect();
+        // Files do not hold partition columns, or hold ones that the folder overrides.
+        let stored = Arc::new(Schema::new(dataset.partitions.stored(self.schema.fields())));
+        let known = DFSchema::try_from(stored.clone())?;
+        let predicates =
+            on_rows.iter().filter_map(|&filter| session.create_physical_expr(filter.clone(), &known).ok()).collect();
+
+        let rows: usize = members.iter().map(|&at| dataset.members[at].facts.rows as usize).sum();
+        let width: usize =
+            schema.fields().iter().map(|field| field.data_type().primitive_width().unwrap_or(STRING_BYTES)).sum();
+        let count = if on_rows.is_empty() { Precision::Exact(rows) } else { Precision::Inexact(rows) };
+        let statistics = Statistics::new_unknown(&schema)
+            .with_num_rows(count)
+            .with_total_byte_size(Precision::Inexact(rows * width));
+        let selection = Selection {
+            source: self.clone(),
+            members,
+            fields,
+            schema,
+            pruner: Pruner::new(predicates, stored),
+            notes,
+            resources: self.resources.clone(),
+            files_read: 0.into(),
+            bytes_read: Arc::default(),
+        };
+        Ok(Arc::new(selection).by_size().with_statistics(statistics.into()).plan())
+    }
+}

@@ -1,0 +1,220 @@
+//! Runs SQL statements. Each is the call that the command line would make.
+
+mod insert;
+mod show;
+
+use bucketry_catalog::{Entry, Name, ViewDefinition};
+use bucketry_layout::{SaveMode, refuse};
+use bucketry_sql::{CreateTable, Statement};
+use bucketry_storage::folder::{Change, check_only_table_files};
+
+use crate::lake::{Target, local_path};
+use crate::write::Extras;
+use crate::{Error, Frame, Input, Lake, Result, Rows, WriteOptions};
+
+impl Lake {
+    /// Runs statements in turn, and returns the rows of the last, if it has any.
+    pub fn sql(&self, text: &str) -> Result<Option<Rows>> {
+        bucketry_sql::parse(text)?.into_iter().try_fold(None, |_, statement| self.execute(statement))
+    }
+
+    /// Runs one statement. `SET`, DDL and `INSERT` have no rows.
+    pub fn execute(&self, statement: Statement) -> Result<Option<Rows>> {
+        match statement {
+            Statement::Query(query) => return Frame::plan(self, query)?.rows().map(Some),
+            Statement::Explain { analyze, statement } => return self.explain(*statement, analyze).map(Some),
+            Statement::CreateTable(table) => self.create_table(*table)?,
+            Statement::Insert(insert) => self.insert(*insert)?,
+            Statement::CreateView { name, columns, query, temporary, replace, if_not_exists } => {
+                let view = ViewDefinition { query, database: self.settings().read().database.clone(), columns };
+                self.create_view(&name, view, temporary, replace, if_not_exists)?;
+            }
+            Statement::Drop { name, is_view, if_exists } => self.drop_entry(&name, is_view, if_exists)?,
+            Statement::CreateDatabase { name, if_not_exists } => match self.database(&name) {
+                Ok(name) if !if_not_exists => refuse!("the database {name} already exists"),
+                _ => self.catalog().create_database(&Name::new(&name)?)?,
+            },
+            Statement::DropDatabase { name, if_exists, cascade } => match self.database(&name) {
+                Err(Error::NotFound(_)) if if_exists => {}
+                database => self.drop_database(&database?, cascade)?,
+            },
+            Statement::Use(name) => self.settings().write().database = self.database(&name)?,
+            Statement::Refresh(name) => drop(self.table(&self.sql_target(&name)?)?),
+            Statement::Set { key: Some(key), value: Some(value) } => {
+                if !self.settings().write().set(&key, &value)? {
+                    self.warn(format!("the setting {key} has no effect in Bucketry"));
+                }
+            }
+            Statement::Optimize { .. } => refuse!("OPTIMIZE is not supported"),
+            other => return self.show(other).map(Some),
+        }
+        Ok(None)
+    }
+
+    /// A table's name, or `` parquet.`path` ``.
+    pub(crate) fn sql_target(&self, name: &[String]) -> Result<Target> {
+        match name {
+            [format, path] if format.eq_ignore_ascii_case("parquet") => Ok(Target::Path(local_path(path)?.into())),
+            _ => Ok(Target::Table(self.table_name(name)?)),
+        }
+    }
+
+    fn database(&self, name: &str) -> Result<Name> {
+        let name = Name::new(name)?;
+        if !self.catalog().databases()?.contains(&name) {
+            return Err(Error::NotFound(format!(
+                "the database {name} does not exist. Create it with: CREATE DATABASE {name}"
+            )));
+        }
+        Ok(name)
+    }
+
+    fn explain(&self, statement: Statement, analyze: bool) -> Result<Rows> {
+        let (heading, query) = match statement {
+            Statement::Query(query) => (String::new(), query),
+            _ if analyze => refuse!("EXPLAIN ANALYZE takes a query"),
+            Statement::Insert(insert) => (format!("Write {}\n", self.sql_target(&insert.table)?), insert.query),
+            Statement::CreateTable(table) => match *table {
+                CreateTable { name, query: Some(query), .. } => (format!("Write {}\n", self.table_name(&name)?), query),
+                _ => refuse!("this CREATE TABLE has no query to explain"),
+            },
+            _ => refuse!("EXPLAIN takes a query, an INSERT or a CREATE TABLE ... AS SELECT"),
+        };
+        let frame = Frame::plan(self, query)?;
+        Ok(Rows::of_text(["plan"], [[heading + &if analyze { frame.explain_analyze()? } else { frame.explain()? }]]))
+    }
+
+    fn create_table(&self, table: CreateTable) -> Result<()> {
+        let name = self.table_name(&table.name)?;
+        self.database(name.database.as_str())?;
+        match self.catalog().get(&name)? {
+            Some(_) if table.if_not_exists => return Ok(()),
+            Some(_) if !table.replace => refuse!("the table {name} already exists. Add OR REPLACE or IF NOT EXISTS."),
+            _ => {}
+        }
+        let is_new = self.catalog().get(&name)?.is_none();
+        let input = match (table.query, &table.location) {
+            (Some(query), _) => Input::Query(Frame::plan(self, query)?),
+            (None, Some(location)) if is_new => {
+                return self
+                    .register(location, &name, &table.columns, &table.layout, table.columns.is_empty())
+                    .map(drop);
+            }
+            (None, Some(_)) => refuse!("{name} exists. Drop it first to register a folder under its name."),
+            (None, None) if table.columns.is_empty() => {
+                refuse!("CREATE TABLE needs a list of columns, a LOCATION or AS SELECT")
+            }
+            (None, None) => {
+                Input::Rows(Rows::new(arrow::datatypes::Schema::new(table.columns).into(), std::iter::empty()))
+            }
+        };
+        let mode = if table.replace {
+            SaveMode::Overwrite
+        } else if table.if_not_exists {
+            SaveMode::Ignore
+        } else {
+            SaveMode::Error
+        };
+        let location = table.location.as_deref().map(local_path).transpose()?.map(Into::into);
+        let extras = Extras {
+            location,
+            starts_afresh: true,
+            is_definition: matches!(input, Input::Rows(_)),
+            ..Extras::default()
+        };
+        let written = self.write_to(
+            input,
+            &Target::Table(name),
+            &WriteOptions { layout: table.layout, mode, ..WriteOptions::default() },
+            &extras,
+        )?;
+        written.new_ddl.into_iter().for_each(|ddl| {
+            self.warn(format!("the layout changed. If Spark knows this table, register it again:\n{ddl}"))
+        });
+        Ok(())
+    }
+
+    fn create_view(
+        &self,
+        name: &[String],
+        view: ViewDefinition,
+        temporary: bool,
+        replace: bool,
+        if_not_exists: bool,
+    ) -> Result<()> {
+        let (shown, table) = (name.join("."), self.table_name(name)?);
+        let key = table.table.to_string();
+        if temporary && name.len() > 1 {
+            refuse!("a temporary view belongs to no database. Name it {key}.");
+        }
+        let known = if temporary {
+            self.views().read().get(&key).cloned().map(Entry::View)
+        } else {
+            self.catalog().get(&table)?
+        };
+        match known {
+            Some(_) if if_not_exists => return Ok(()),
+            Some(Entry::Table(_)) => refuse!("{shown} is a table, which a view cannot replace"),
+            Some(_) if !replace => refuse!("the view {shown} already exists. Add OR REPLACE."),
+            _ => {}
+        }
+        crate::dialect::check_view(self, &table, &view, temporary)?;
+        if temporary {
+            self.views().write().insert(key, view);
+            return Ok(());
+        }
+        self.database(table.database.as_str())?;
+        match known {
+            Some(_) => self.catalog().set(&table, Some(&Entry::View(view)))?,
+            None if self.catalog().create(&table, &Entry::View(view))? => {}
+            None => refuse!("{shown} already exists"),
+        }
+        Ok(())
+    }
+
+    fn drop_entry(&self, name: &[String], is_view: bool, if_exists: bool) -> Result<()> {
+        if let [name] = name
+            && self.views().write().remove(&name.to_lowercase()).is_some()
+        {
+            return Ok(());
+        }
+        let name = self.table_name(name)?;
+        let (target, apply_note) = (Target::Table(name.clone()), |note: &_| self.apply_note(note));
+        if !is_view {
+            self.locate(&target)?.0.vacuum(&apply_note)?;
+        }
+        let (folder, entry) = self.locate(&target)?;
+        match &entry {
+            None if if_exists => Ok(()),
+            None => Err(self.missing_table(&name)),
+            Some(Entry::View(_)) if !is_view => refuse!("{name} is a view. Use DROP VIEW."),
+            Some(Entry::Table(_)) if is_view => refuse!("{name} is a table. Use DROP TABLE."),
+            Some(Entry::Table(table)) if table.location.is_none() => {
+                folder.begin(&apply_note)?.commit(|| {
+                    let listing = folder.list(self.resources())?;
+                    check_only_table_files(folder.root(), &listing)?;
+                    let is_same = self.catalog().get(&name)? == entry;
+                    let note = Some(self.note(&name, None)?);
+                    if is_same {
+                        Ok(Some(Change { remove: listing.files, note, ..Change::default() }))
+                    } else {
+                        Err(Error::Conflict(format!("another writer changed {name}. Retry.")))
+                    }
+                })?;
+                Ok(folder.remove_if_empty()?)
+            }
+            Some(_) => Ok(self.catalog().set(&name, None)?),
+        }
+    }
+
+    fn drop_database(&self, database: &Name, cascade: bool) -> Result<()> {
+        if *database == Name::default() {
+            refuse!("the default database cannot be dropped");
+        }
+        for name in if cascade { self.catalog().tables(database)? } else { Vec::new() } {
+            let is_view = matches!(self.catalog().get(&name)?, Some(Entry::View(_)));
+            self.drop_entry(&[database.to_string(), name.table.to_string()], is_view, true)?;
+        }
+        Ok(self.catalog().drop_database(database)?)
+    }
+}

@@ -1,0 +1,292 @@
+//! Decides a write's columns and layout from the request and from what its target holds, or refuses it.
+
+use std::sync::Arc;
+
+use arrow::datatypes::Fields;
+use bucketry_catalog::TableDefinition;
+use bucketry_layout::{BucketCount, Layout, LayoutRequest, SaveMode, names, refuse, types};
+use bucketry_storage::Source;
+use bucketry_storage::folder::{DataFile, Folder, check_only_table_files};
+use bucketry_storage::write::{DEFAULT_MAX_PARTITIONS, Plan};
+
+use super::input::Opened;
+use super::{Extras, WriteOptions};
+use crate::lake::Target;
+use crate::table::Version;
+use crate::{Error, Lake, Result};
+
+/// A write's target as it was when the write began.
+pub(super) struct Existing {
+    pub target: Target,
+    pub folder: Folder,
+    pub definition: Option<TableDefinition>,
+    pub files: Vec<DataFile>,
+    /// A file of a bare path that is named as a bucket of an unknown key.
+    unknown_bucket: Option<String>,
+}
+
+pub(super) struct Prepared<'a> {
+    pub existing: &'a Existing,
+    pub extras: &'a Extras,
+    pub mode: SaveMode,
+    pub source: Arc<dyn Source>,
+    pub stored_bytes: Option<u64>,
+    pub plan: Plan,
+    /// Whether the data is to decide the bucket count.
+    pub counts_buckets: bool,
+}
+
+impl Existing {
+    /// Whether `read` is an older version of this very table. Replacing the table from it would lose rows.
+    pub fn has_changed_since(&self, read: &crate::table::Table) -> bool {
+        let known = read.dataset.members.iter().map(|member| &member.file).chain(&read.dataset.unread);
+        let known: hashbrown::HashSet<_> = known.map(|file| (&file.path, file.size)).collect();
+        read.folder.root() == self.folder.root()
+            && self.files.iter().any(|file| !known.contains(&(&file.path, file.size)))
+    }
+
+    /// The columns whose types text files are to take.
+    pub fn known_fields(&self, mode: SaveMode) -> Fields {
+        let Some(TableDefinition { fields, layout, .. }) = &self.definition else { return Fields::empty() };
+        let places_rows = |name: &String| layout.partition_by.contains(name) || layout.bucket_columns().contains(name);
+        fields.iter().filter(|field| mode != SaveMode::Overwrite || places_rows(field.name())).cloned().collect()
+    }
+}
+
+impl Lake {
+    /// `None` if the mode says to leave the target alone.
+    pub(super) fn existing(
+        &self,
+        target: &Target,
+        options: &WriteOptions,
+        extras: &Extras,
+    ) -> Result<Option<Existing>> {
+        let place = extras.location.clone().map_or_else(|| target.clone(), Target::Path);
+        if !options.dry_run {
+            self.locate(&place)?.0.vacuum(&|note| self.apply_note(note))?;
+        }
+        let mut version = self.version(target)?;
+        if let Some(location) = &extras.location {
+            let Version { folder, snapshot, .. } = self.version(&place)?;
+            if version.definition.as_ref().is_some_and(|_| version.folder.root() != folder.root())
+                && options.mode == SaveMode::Overwrite
+            {
+                refuse!(
+                    "{target} lies at {}, not at {}. Drop it first to move it.",
+                    version.folder.root().display(),
+                    location.display()
+                );
+            }
+            version = Version { folder, snapshot, ..version };
+        }
+        let (is_path, listing) = (matches!(target, Target::Path(_)), &version.snapshot.listing);
+        match options.mode {
+            _ if version.definition.is_none() && !(is_path && listing.exists) => {}
+            SaveMode::Ignore => return Ok(None),
+            SaveMode::Error => {
+                refuse!("{target} already exists. Choose --mode append, overwrite, overwrite-partitions or ignore.")
+            }
+            _ => {}
+        }
+        let (folder, files) = (version.folder.clone(), listing.files.clone());
+        if !is_path && version.definition.is_none() && !files.is_empty() {
+            let root = folder.root().display();
+            refuse!(
+                "cannot create {target}: its folder {root} already holds files. Register them with: bucketry adopt {root} --as {target}"
+            );
+        }
+        if folder.root().is_dir() && (is_path || options.mode != SaveMode::Append) {
+            check_only_table_files(folder.root(), listing)?;
+        }
+        let mut existing = Existing {
+            target: target.clone(),
+            folder,
+            definition: version.definition.clone(),
+            files,
+            unknown_bucket: None,
+        };
+        if is_path && !existing.files.is_empty() && existing.folder.root().is_dir() {
+            let table = version.open(self, target);
+            let table = match table {
+                Err(Error::Invalid(_)) if options.mode == SaveMode::Overwrite && options.in_place => {
+                    return Ok(Some(existing));
+                }
+                Ok(table) if options.mode != SaveMode::Overwrite => {
+                    crate::table::Table { dataset: table.dataset.undamaged()?, ..table }
+                }
+                other => other?,
+            };
+            let unknown = table.dataset.bucket_named_file().filter(|_| table.definition.layout.buckets.is_none());
+            existing.unknown_bucket = unknown.map(|file| file.path.clone());
+            existing.definition = Some(table.definition);
+        }
+        Ok(Some(existing))
+    }
+
+    /// The request with the buckets of `like`, and the session's settings where it is silent.
+    pub(crate) fn complete_request(
+        &self,
+        request: &LayoutRequest,
+        like: Option<&str>,
+        fields: &Fields,
+    ) -> Result<LayoutRequest> {
+        let mut request = request.clone();
+        let settings = self.settings().read().clone();
+        request.compression = request.compression.or(settings.compression);
+        let Some(like) = like else { return Ok(request) };
+        let model = self.table(&self.target(like)?)?.definition;
+        let Some(buckets) = &model.layout.buckets else { refuse!("--like {like} has no buckets to copy") };
+        if request.buckets.is_some() {
+            refuse!("--like gives the number of buckets. Leave out --buckets.");
+        }
+        request.buckets = Some(BucketCount::Exactly(buckets.count()));
+        let columns = request.bucket_by.get_or_insert_with(|| buckets.columns().to_vec());
+        let key_types = |fields: &Fields, columns: &[String]| -> Result<Vec<_>> {
+            columns.iter().map(|name| Ok(fields[types::find(fields, name)?].data_type().clone())).collect()
+        };
+        let own = key_types(fields, columns).map_err(|cause| {
+            Error::Invalid(format!("--like {like}: {cause}. Name this table's key with --bucket-by."))
+        })?;
+        let theirs = key_types(&model.fields, buckets.columns())?;
+        if !own
+            .iter()
+            .map(bucketry_layout::hash::HashKind::of)
+            .eq(theirs.iter().map(bucketry_layout::hash::HashKind::of))
+        {
+            let shown = |all: &[_]| all.iter().map(types::sql_name).collect::<Vec<_>>().join(", ");
+            self.warn(format!(
+                "the key is {} here but {} in {like}. They hash differently, so a join of the two will shuffle.",
+                shown(&own),
+                shown(&theirs)
+            ));
+        }
+        Ok(request)
+    }
+
+    pub(super) fn prepare<'a>(
+        &self,
+        existing: &'a Existing,
+        opened: Opened,
+        options: &WriteOptions,
+        extras: &'a Extras,
+    ) -> Result<Prepared<'a>> {
+        let (target, mode, given) = (&existing.target, options.mode, opened.source.fields());
+        let request = self.complete_request(&options.layout, options.like.as_deref(), &given)?;
+        let known = existing.definition.as_ref();
+        let base = known.filter(|_| !extras.starts_afresh).map(|known| known.layout.clone()).unwrap_or_default();
+        let (mut layout, mut counts_buckets) = request.over(&base)?;
+        let fields = match known {
+            Some(known) if mode != SaveMode::Overwrite => {
+                if let Some(file) = &existing.unknown_bucket {
+                    refuse!(
+                        "cannot append to {target}: {file} is named as a bucket, but the key is unknown. Run: bucketry adopt {target} --as NAME"
+                    );
+                }
+                if counts_buckets && let Some(buckets) = &base.buckets {
+                    layout.buckets =
+                        Some(bucketry_layout::BucketSpec::new(layout.bucket_columns().to_vec(), buckets.count())?);
+                    counts_buckets = false;
+                }
+                check_columns(&given, &known.fields)
+                    .and_then(|()| check_layout(&layout.clone().bind(&known.fields)?, &base))
+                    .map_err(|cause| Error::Invalid(format!("cannot append to {target}: {cause}")))?;
+                known.fields.clone()
+            }
+            _ => given,
+        };
+        let mut plan = Plan::new(&fields, layout, self.time_zone())
+            .map_err(|error| error.within(format_args!("cannot write {target}")))?;
+        plan.max_partitions = options.max_partitions.unwrap_or(DEFAULT_MAX_PARTITIONS);
+        plan.follows_tasks = opened.is_arranged;
+        plan.max_records_per_file = self.settings().read().max_records_per_file;
+        let prepared = Prepared {
+            existing,
+            extras,
+            mode,
+            source: opened.source,
+            stored_bytes: opened.stored_bytes,
+            plan,
+            counts_buckets,
+        };
+        if prepared.changes_placement() && known.is_some_and(|known| known.location.is_some()) && !options.in_place {
+            let (old, new) = (known.map(|known| known.layout.to_string()).unwrap_or_default(), &prepared.plan.layout);
+            let old = existing.unknown_bucket.as_ref().map_or(old, |_| "buckets on an unknown key".to_owned());
+            refuse!(
+                "this would change the buckets, their key types or the partitioning of {target}, from ({old}) to ({new}). \
+                 Another catalog may hold the old layout, and Spark would then lose rows. Write elsewhere, or pass \
+                 --in-place and run the printed DDL in every such catalog."
+            );
+        }
+        Ok(prepared)
+    }
+}
+
+impl Prepared<'_> {
+    /// Whether a catalog that holds the old layout would now misread the table.
+    pub fn changes_placement(&self) -> bool {
+        let Some(known) = self.existing.definition.as_ref().filter(|_| self.mode == SaveMode::Overwrite) else {
+            return false;
+        };
+        let kinds = |fields: &Fields, layout: &Layout| -> Vec<_> {
+            let keys = layout.bucket_columns().iter().filter_map(|name| types::position(fields, name));
+            keys.map(|at| bucketry_layout::hash::HashKind::of(fields[at].data_type())).collect()
+        };
+        let same_keys = kinds(&known.fields, &known.layout) == kinds(&self.plan.fields, &self.plan.layout);
+        self.existing.unknown_bucket.is_some()
+            || self.counts_buckets
+            || !same_keys
+            || !known.layout.places_rows_like(&self.plan.layout)
+    }
+
+    /// Whether a write of no rows leaves a file, as Spark's does, so that the folder still shows the columns.
+    pub fn needs_schema_file(&self) -> bool {
+        let layout = &self.plan.layout;
+        let is_whole = self.mode == SaveMode::Overwrite || self.existing.definition.is_none();
+        is_whole
+            && !self.extras.is_definition
+            && layout.partition_by.is_empty()
+            && (layout.buckets.is_none() || matches!(self.existing.target, Target::Path(_)))
+    }
+}
+
+fn check_columns(given: &Fields, table: &Fields) -> Result<()> {
+    for column in given {
+        let (name, from) = (column.name(), column.data_type());
+        let to = table[types::find(table, name)?].data_type();
+        if !types::widens(from, to) {
+            let (from, to) = (types::sql_name(from), types::sql_name(to));
+            refuse!(
+                "column '{name}' is {to} in the table, which cannot hold every {from}. Cast it first, with INSERT INTO ... SELECT."
+            );
+        }
+    }
+    match table.iter().find(|column| types::position(given, column.name()).is_none()) {
+        Some(missing) => refuse!("the rows have no column '{}'. Add it, even if only as null.", missing.name()),
+        None => Ok(()),
+    }
+}
+
+fn check_layout(wanted: &Layout, table: &Layout) -> Result<()> {
+    let shown = |columns: &[String]| if columns.is_empty() { "nothing".to_owned() } else { columns.join(", ") };
+    let same = |left: &[String], right: &[String]| {
+        left.len() == right.len() && left.iter().zip(right).all(|(a, b)| names::same(a, b))
+    };
+    let (fault, flags) = match (&table.buckets, &wanted.buckets) {
+        _ if !same(&table.partition_by, &wanted.partition_by) => (
+            format!("it is partitioned by {}, not {}", shown(&table.partition_by), shown(&wanted.partition_by)),
+            "--partition-by",
+        ),
+        (Some(has), Some(wants)) if has.columns() == wants.columns() && has != wants => {
+            (format!("it has {has}, not {}", wants.count()), "--buckets")
+        }
+        (has, wants) if has != wants => {
+            let has = has.as_ref().map_or("no buckets".to_owned(), ToString::to_string);
+            (format!("it has {has}, not buckets on {}", shown(wanted.bucket_columns())), "--bucket-by and --buckets")
+        }
+        _ if !same(&table.sort_by, &wanted.sort_by) => {
+            (format!("it is sorted by {}, not {}", shown(&table.sort_by), shown(&wanted.sort_by)), "--sort-by")
+        }
+        _ => return Ok(()),
+    };
+    refuse!("{fault}. Leave out {flags}, or run bucketry rewrite.")
+}

@@ -1,0 +1,241 @@
+//! The command line's words, and the library's options that they stand for.
+
+use std::path::PathBuf;
+
+use arrow::datatypes::Fields;
+use bucketry::text::{Tz, parse_zone};
+use bucketry::{BucketCount, Compression, DateOrder, LayoutRequest, SaveMode, TextOptions, size, types};
+use clap::builder::BoolishValueParser;
+use clap::{Args, Parser, Subcommand, ValueEnum};
+
+/// Writes, queries and repairs Parquet tables that are partitioned, bucketed and sorted as Spark's are.
+#[derive(Parser)]
+#[command(name = "bucketry", version, after_help = "Example:\n  bucketry demo")]
+pub struct Arguments {
+    #[command(subcommand)]
+    pub command: Command,
+    #[command(flatten)]
+    pub global: Global,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Options of every command")]
+pub struct Global {
+    /// Where the catalog and the managed tables are [default: ./warehouse]
+    #[arg(long, global = true, env = "BUCKETRY_WAREHOUSE", hide_env_values = true, value_name = "PATH")]
+    pub warehouse: Option<PathBuf>,
+    /// The most memory to use, such as 512MB [default: 60% of the machine's or its cgroup's]
+    #[arg(long, global = true, env = "BUCKETRY_MEMORY", value_name = "SIZE", value_parser = size::parse)]
+    pub memory: Option<u64>,
+    /// [default: the cores of the machine or its cgroup]
+    #[arg(long, global = true, env = "BUCKETRY_THREADS", value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    pub threads: Option<u16>,
+    /// Where to spill what does not fit in memory
+    #[arg(long, global = true, env = "BUCKETRY_TEMP_DIR", value_name = "PATH")]
+    pub temp_dir: Option<PathBuf>,
+    /// Spark's spark.sql.session.timeZone
+    #[arg(long, global = true, env = "BUCKETRY_TIME_ZONE", value_name = "ZONE", default_value = "UTC", value_parser = parse_zone, allow_hyphen_values = true)]
+    pub time_zone: Tz,
+    /// Where locks and staged files go [default: beside each table's folder]
+    #[arg(long, global = true, env = "BUCKETRY_STATE_DIR", hide_env_values = true, value_name = "PATH")]
+    pub state_dir: Option<PathBuf>,
+    /// Believe the names of other tools' bucket files without checking their rows
+    #[arg(long, global = true, env = "BUCKETRY_TRUST_LAYOUT", value_parser = BoolishValueParser::new())]
+    pub trust_layout: bool,
+    /// How results are printed
+    #[arg(long, global = true, env = "BUCKETRY_FORMAT", value_enum, default_value = "table", ignore_case = true)]
+    pub format: Format,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Format {
+    Table,
+    Csv,
+    Json,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Engine {
+    Spark,
+    Athena,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Tell the whole story on generated bank data
+    #[command(after_help = "Example:\n  bucketry demo --warehouse ./bank")]
+    Demo {
+        /// The number of transactions
+        #[arg(long, default_value_t = 4_000_000, value_parser = clap::value_parser!(u64).range(100..=2_000_000_000))]
+        rows: u64,
+    },
+    /// Write files or tables as a partitioned, bucketed and sorted table
+    #[command(
+        after_help = "Example:\n  bucketry write txn.csv --to bank.txn --partition-by branch --bucket-by account_id --sort-by account_id"
+    )]
+    Write(Box<Write>),
+    /// Run Spark SQL, or with no statements start a shell
+    #[command(after_help = "Example:\n  bucketry sql \"EXPLAIN SELECT * FROM bank.txn WHERE account_id = 42\"")]
+    Sql {
+        /// Statements, separated by semicolons
+        #[arg(conflicts_with = "file")]
+        statements: Option<String>,
+        /// A file of statements
+        #[arg(short, long)]
+        file: Option<PathBuf>,
+    },
+    /// Show a table's columns and layout, or the DDL that registers it elsewhere
+    #[command(after_help = "Example:\n  bucketry describe bank.txn --ddl spark")]
+    Describe {
+        /// A table or a path
+        target: String,
+        #[arg(long, value_enum, ignore_case = true)]
+        ddl: Option<Engine>,
+    },
+    /// Register another tool's folder as an external table, finding its layout if none is given
+    #[command(after_help = "Example:\n  bucketry adopt /lake/txn --as bank.txn")]
+    Adopt {
+        path: String,
+        /// The table's name
+        #[arg(long = "as", value_name = "TABLE")]
+        name: String,
+        #[command(flatten)]
+        layout: LayoutArguments,
+    },
+    /// Finish a commit that was cut off, and delete what dead writers left
+    #[command(after_help = "Example:\n  bucketry vacuum bank.txn")]
+    Vacuum {
+        /// A table or a path
+        target: String,
+    },
+}
+
+#[derive(Args)]
+pub struct Write {
+    /// Parquet, CSV, TSV or JSON files, folders, globs or tables
+    #[arg(required = true, value_name = "SOURCE")]
+    pub sources: Vec<String>,
+    /// A table, or a path (anything with a slash, or ending in .parquet)
+    #[arg(long, value_name = "TARGET")]
+    pub to: String,
+    /// If the target exists: error, append, overwrite, overwrite-partitions or ignore
+    #[arg(long, default_value = "error")]
+    pub mode: SaveMode,
+    /// Let an overwrite change the buckets or partitioning of an external table or a path
+    #[arg(long)]
+    pub in_place: bool,
+    /// Predict the files and their sizes, and write nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    #[command(flatten)]
+    pub layout: LayoutArguments,
+    #[command(flatten)]
+    pub text: TextArguments,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Layout")]
+pub struct LayoutArguments {
+    /// A folder for each value of these columns. An empty list removes what a table has
+    #[arg(long, value_name = "COLUMNS", value_delimiter = ',')]
+    partition_by: Option<Vec<String>>,
+    /// Spread rows over buckets by Spark's hash of these columns
+    #[arg(long, value_name = "COLUMNS", value_delimiter = ',')]
+    bucket_by: Option<Vec<String>>,
+    /// The number of buckets [default: auto, a power of two that gives 100 to 500 MB a bucket]
+    #[arg(long, value_name = "N|auto", allow_negative_numbers = true)]
+    buckets: Option<BucketCount>,
+    /// Copy another table's buckets, so that the two join without a shuffle
+    #[arg(long, value_name = "TABLE", conflicts_with = "buckets")]
+    pub like: Option<String>,
+    /// Sort each file by these columns
+    #[arg(long, value_name = "COLUMNS", value_delimiter = ',')]
+    sort_by: Option<Vec<String>>,
+    /// The size of a file on disk [default: 256MB, or up to 1GB for a bucket]
+    #[arg(long, value_name = "SIZE", value_parser = size::parse)]
+    target_size: Option<u64>,
+    /// The most rows in a file
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..=i64::MAX as u64))]
+    max_records_per_file: Option<u64>,
+    /// The most partition folders that one write may make [default: 10000]
+    #[arg(long, value_name = "N")]
+    pub max_partitions: Option<usize>,
+    /// snappy, zstd, gzip or none [default: snappy]
+    #[arg(long, value_name = "CODEC")]
+    compression: Option<Compression>,
+}
+
+impl LayoutArguments {
+    pub fn request(&self) -> LayoutRequest {
+        let columns = |given: &Option<Vec<String>>| {
+            given
+                .as_ref()
+                .map(|names| names.iter().map(|name| name.trim().to_owned()).filter(|name| !name.is_empty()).collect())
+        };
+        LayoutRequest {
+            partition_by: columns(&self.partition_by),
+            bucket_by: columns(&self.bucket_by),
+            buckets: self.buckets,
+            sort_by: columns(&self.sort_by),
+            compression: self.compression,
+            target_size: self.target_size,
+            max_records_per_file: self.max_records_per_file,
+        }
+    }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Text sources")]
+pub struct TextArguments {
+    /// The types of some or all columns, such as 'id BIGINT, zip STRING'
+    #[arg(long, value_parser = types::parse_columns)]
+    schema: Option<Fields>,
+    /// What separates cells [default: whichever of , ; | and tab fits]
+    #[arg(long, value_name = "CHAR", value_parser = character)]
+    delimiter: Option<u8>,
+    /// What stands before a quote inside quotes [default: another quote]
+    #[arg(long, value_name = "CHAR", value_parser = character)]
+    escape: Option<u8>,
+    /// Whether the first line names the columns
+    #[arg(long, value_name = "yes|no", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    header: Option<bool>,
+    /// A cell that means no value, in any column
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    null_value: Option<String>,
+    /// Such as windows-1252 [default: UTF-8, or what a byte-order mark says]
+    #[arg(long)]
+    encoding: Option<String>,
+    /// The number of lines above the header
+    #[arg(long, value_name = "N")]
+    skip_rows: Option<usize>,
+    /// How to read 01/02/2024: dmy, mdy or ymd
+    #[arg(long, value_name = "ORDER")]
+    date_order: Option<DateOrder>,
+    /// How to read 1,234
+    #[arg(long, value_name = "CHAR", value_parser = [".", ","])]
+    decimal_separator: Option<String>,
+}
+
+fn character(text: &str) -> Result<u8, &'static str> {
+    match text.as_bytes() {
+        b"\\t" | b"tab" => Ok(b'\t'),
+        &[byte] if byte != b'\n' && byte != b'\r' => Ok(byte),
+        _ => Err("give one ASCII character, or the word tab"),
+    }
+}
+
+impl From<TextArguments> for TextOptions {
+    fn from(given: TextArguments) -> Self {
+        Self {
+            schema: given.schema.unwrap_or_default(),
+            delimiter: given.delimiter,
+            escape: given.escape,
+            header: given.header,
+            null_value: given.null_value,
+            encoding: given.encoding,
+            skip_rows: given.skip_rows,
+            date_order: given.date_order,
+            decimal_separator: given.decimal_separator.and_then(|separator| separator.bytes().next()),
+        }
+    }
+}

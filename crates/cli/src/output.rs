@@ -1,0 +1,203 @@
+//! Prints results as a table, CSV or JSON. Values are spelled as Spark casts them to strings.
+
+use std::io::{BufWriter, StdoutLock, Write};
+use std::sync::Arc;
+
+use arrow::array::{Array, AsArray, RecordBatch};
+use arrow::datatypes::{DataType, Fields};
+use bucketry::text::{Tz, strings};
+use bucketry::{Error, Lake, Rows};
+use serde_json::Value;
+
+use crate::Result;
+use crate::arguments::Format;
+use crate::summary::Summary;
+use crate::terminal::Terminal;
+
+/// A table's columns are as wide as this many first rows need, so that a long result is not held in memory.
+const MEASURED_ROWS: usize = 10_000;
+
+pub struct Output {
+    pub format: Format,
+    pub terminal: Arc<Terminal>,
+}
+
+type Cells = Vec<Option<String>>;
+
+fn rows_of(batch: &RecordBatch, cells: impl Fn(&dyn Array) -> Result<Cells, Error>) -> Result<Vec<Cells>, Error> {
+    let mut columns =
+        batch.columns().iter().map(|column| Ok(cells(column)?.into_iter())).collect::<Result<Vec<_>, Error>>()?;
+    Ok((0..batch.num_rows()).map(|_| columns.iter_mut().filter_map(Iterator::next).collect()).collect())
+}
+
+/// Each value as JSON text. Numbers keep all their digits.
+fn json(array: &dyn Array, zone: Tz) -> Result<Cells, Error> {
+    let joined =
+        |parts: Cells| parts.into_iter().map(|part| part.unwrap_or("null".into())).collect::<Vec<_>>().join(",");
+    let each = |value: &dyn Fn(usize) -> Result<String, Error>| {
+        (0..array.len()).map(|row| array.is_valid(row).then(|| value(row)).transpose()).collect()
+    };
+    match array.data_type() {
+        DataType::List(_) => each(&|row| Ok(format!("[{}]", joined(json(&array.as_list::<i32>().value(row), zone)?)))),
+        DataType::Struct(fields) => {
+            let members =
+                array.as_struct().columns().iter().map(|member| json(member, zone)).collect::<Result<Vec<_>, _>>()?;
+            each(&|row| {
+                Ok(object(
+                    fields
+                        .iter()
+                        .map(|field| field.name().as_str())
+                        .zip(members.iter().map(|member| member[row].as_deref())),
+                ))
+            })
+        }
+        DataType::Map(..) => each(&|row| {
+            let entries = array.as_map().value(row);
+            let (keys, values) = (strings(entries.column(0), zone)?, json(entries.column(1), zone)?);
+            Ok(object(keys.iter().flatten().map(String::as_str).zip(values.iter().map(Option::as_deref))))
+        }),
+        kind => {
+            let is_bare = |text: &str| {
+                *kind == DataType::Boolean || (kind.is_numeric() && text.ends_with(|c: char| c.is_ascii_digit()))
+            };
+            Ok(strings(array, zone)?
+                .into_iter()
+                .map(|text| text.map(|text| if is_bare(&text) { text } else { Value::from(text).to_string() }))
+                .collect())
+        }
+    }
+}
+
+fn object<'a>(members: impl Iterator<Item = (&'a str, Option<&'a str>)>) -> String {
+    format!(
+        "{{{}}}",
+        members
+            .map(|(name, value)| format!("{}:{}", Value::from(name), value.unwrap_or("null")))
+            .collect::<Vec<_>>()
+            .join(",")
+    )
+}
+
+/// Null is nothing, and an empty string is a pair of quotes.
+fn csv_line<'a>(out: &mut impl Write, cells: impl Iterator<Item = Option<&'a str>>) -> std::io::Result<()> {
+    let cell = |cell: Option<&str>| match cell {
+        Some(text) if text.is_empty() || text.contains([',', '"', '\n', '\r']) => {
+            format!("\"{}\"", text.replace('"', "\"\""))
+        }
+        plain => plain.unwrap_or_default().to_owned(),
+    };
+    writeln!(out, "{}", cells.map(cell).collect::<Vec<_>>().join(","))
+}
+
+/// Control characters in data must not steer the terminal.
+fn printable(text: &str) -> String {
+    text.chars().flat_map(|c| if c.is_control() { c.escape_default().collect() } else { vec![c] }).collect()
+}
+
+fn table(out: &mut impl Write, fields: &Fields, mut rows: impl Iterator<Item = Result<Cells, Error>>) -> Result<()> {
+    let first = rows.by_ref().take(MEASURED_ROWS).collect::<Result<Vec<_>, _>>()?;
+    if let ([field], [row]) = (&fields[..], &first[..])
+        && matches!(field.name().as_str(), "plan" | "createtab_stmt")
+    {
+        return Ok(row
+            .iter()
+            .flatten()
+            .flat_map(|text| text.lines())
+            .try_for_each(|line| writeln!(out, "{}", printable(line)))?);
+    }
+    let header: Cells = fields.iter().map(|field| Some(field.name().clone())).collect();
+    let shown = |cell: &Option<String>| printable(cell.as_deref().unwrap_or("NULL"));
+    let width = |at: usize| first.iter().chain([&header]).map(|row| shown(&row[at]).chars().count()).max().unwrap_or(0);
+    let widths: Vec<_> = (0..fields.len()).map(width).collect();
+    let rule = format!("+{}", widths.iter().map(|width| "-".repeat(width + 2) + "+").collect::<String>());
+    let line = |row: &Cells| {
+        let cell = |((cell, &width), field): ((_, &usize), &arrow::datatypes::FieldRef)| match field
+            .data_type()
+            .is_numeric()
+        {
+            true => format!(" {}{} |", " ".repeat(width.saturating_sub(shown(cell).len())), shown(cell)),
+            false => format!(" {}{} |", shown(cell), " ".repeat(width.saturating_sub(shown(cell).chars().count()))),
+        };
+        format!("|{}", row.iter().zip(&widths).zip(fields).map(cell).collect::<String>())
+    };
+    writeln!(out, "{rule}\n{}\n{rule}", line(&header))?;
+    for row in first.iter().cloned().map(Ok).chain(rows) {
+        writeln!(out, "{}", line(&row?))?;
+    }
+    Ok(writeln!(out, "{rule}")?)
+}
+
+impl Output {
+    fn open(&self) -> BufWriter<StdoutLock<'static>> {
+        self.terminal.clear();
+        BufWriter::new(std::io::stdout().lock())
+    }
+
+    pub fn text(&self, text: &str) -> Result<()> {
+        let mut out = self.open();
+        writeln!(out, "{}", text.trim_end_matches('\n').trim_end_matches(' '))?;
+        Ok(out.flush()?)
+    }
+
+    pub fn run_script(&self, lake: &Lake, text: &str) -> Result<()> {
+        for statement in bucketry::parse(text).map_err(Error::from)? {
+            lake.execute(statement)?.into_iter().try_for_each(|rows| self.rows(rows, lake.time_zone()))?;
+            self.terminal.clear();
+        }
+        Ok(())
+    }
+
+    pub fn rows(&self, rows: Rows, zone: Tz) -> Result<()> {
+        let (fields, format) = (rows.schema().fields().clone(), self.format);
+        let cells =
+            |array: &dyn Array| if format == Format::Json { json(array, zone) } else { Ok(strings(array, zone)?) };
+        let mut rows = rows
+            .flat_map(|batch| match batch.and_then(|batch| rows_of(&batch, cells)) {
+                Ok(rows) => rows.into_iter().map(Ok).collect(),
+                Err(error) => vec![Err(error)],
+            })
+            .peekable();
+        // A query that fails at once prints no header.
+        rows.next_if(Result::is_err).transpose()?;
+        let (mut out, names) = (self.open(), fields.iter().map(|field| field.name().as_str()));
+        match format {
+            Format::Table => table(&mut out, &fields, rows)?,
+            Format::Csv => {
+                csv_line(&mut out, names.map(Some))?;
+                rows.try_for_each(|row| {
+                    Ok::<_, crate::Failure>(csv_line(&mut out, row?.iter().map(Option::as_deref))?)
+                })?;
+            }
+            Format::Json => {
+                write!(out, "[")?;
+                for (at, row) in rows.enumerate() {
+                    let row = row?;
+                    write!(
+                        out,
+                        "{}{}",
+                        if at == 0 { "" } else { ",\n " },
+                        object(names.clone().zip(row.iter().map(Option::as_deref)))
+                    )?;
+                }
+                writeln!(out, "]")?;
+            }
+        }
+        Ok(out.flush()?)
+    }
+
+    pub fn summary(&self, summary: Summary) -> Result<()> {
+        match (self.format, &summary.fields) {
+            (Format::Json, fields) => self.text(&fields.to_string()),
+            (Format::Csv, Value::Object(fields)) => {
+                let text = |value: &Value| {
+                    (!value.is_null()).then(|| value.as_str().map_or_else(|| value.to_string(), str::to_owned))
+                };
+                let (mut out, cells) = (self.open(), fields.values().map(text).collect::<Cells>());
+                csv_line(&mut out, fields.keys().map(|name| Some(name.as_str())))?;
+                csv_line(&mut out, cells.iter().map(Option::as_deref))?;
+                Ok(out.flush()?)
+            }
+            _ => self.text(&summary.text),
+        }
+    }
+}

@@ -1,0 +1,48 @@
+//! The interactive SQL shell. A statement ends at a semicolon, and Ctrl-C drops the one being typed or run.
+
+use std::path::PathBuf;
+
+use bucketry::Lake;
+use rustyline::DefaultEditor;
+use rustyline::error::ReadlineError;
+
+use crate::Result;
+use crate::output::Output;
+
+/// Statements with these words may hold credentials, and stay out of the history file.
+const SECRETS: [&str; 4] = ["secret", "password", "token", "access.key"];
+
+pub fn run(lake: &Lake, output: &Output) -> Result<()> {
+    let mut editor = DefaultEditor::new().map_err(std::io::Error::other)?;
+    let history = std::env::var_os("HOME").map(|home| PathBuf::from(home).join(".bucketry_history"));
+    // A shell works without its history.
+    let _ = history.as_ref().map(|path| editor.load_history(path));
+    eprintln!("End each statement with a semicolon. Leave with exit or Ctrl-D.");
+    let mut text = String::new();
+    loop {
+        match editor.readline(if text.is_empty() { "bucketry> " } else { "       -> " }) {
+            Ok(line)
+                if text.is_empty()
+                    && matches!(line.trim().trim_end_matches(';').to_lowercase().as_str(), "exit" | "quit") =>
+            {
+                return Ok(());
+            }
+            Ok(line) if text.is_empty() && line.trim().is_empty() => {}
+            Ok(line) => text += &(line + "\n"),
+            Err(ReadlineError::Interrupted) => text.clear(),
+            Err(ReadlineError::Eof) => return Ok(()),
+            Err(cause) => return Err(std::io::Error::other(cause).into()),
+        }
+        if bucketry::is_complete(&text) {
+            if !SECRETS.iter().any(|word| text.to_lowercase().contains(word)) {
+                let _ = editor.add_history_entry(text.trim_end());
+                let _ = history.as_ref().map(|path| editor.append_history(path));
+            }
+            if let Err(failure) = output.run_script(lake, &std::mem::take(&mut text)) {
+                output.terminal.clear();
+                failure.report();
+            }
+            output.terminal.resume();
+        }
+    }
+}

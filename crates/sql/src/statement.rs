@@ -1,0 +1,126 @@
+//! The statements, and how a text is cut into them.
+
+use arrow::datatypes::Fields;
+use bucketry_layout::{LayoutRequest, refuse};
+use sqlparser::ast::Query;
+use sqlparser::tokenizer::{Token, TokenWithSpan};
+
+use crate::ddl::Reader;
+use crate::{Result, tokens};
+
+/// The parts of a dotted name.
+pub type Name = Vec<String>;
+
+#[derive(Debug, Clone)]
+pub enum Statement {
+    Query(Box<Query>),
+    Explain {
+        analyze: bool,
+        statement: Box<Statement>,
+    },
+    CreateTable(Box<CreateTable>),
+    Insert(Box<Insert>),
+    /// `query` is the text, as it is stored.
+    CreateView {
+        name: Name,
+        columns: Vec<String>,
+        query: String,
+        temporary: bool,
+        replace: bool,
+        if_not_exists: bool,
+    },
+    Drop {
+        name: Name,
+        is_view: bool,
+        if_exists: bool,
+    },
+    CreateDatabase {
+        name: String,
+        if_not_exists: bool,
+    },
+    DropDatabase {
+        name: String,
+        if_exists: bool,
+        cascade: bool,
+    },
+    Use(String),
+    ShowDatabases {
+        pattern: Option<String>,
+    },
+    ShowTables {
+        database: Option<String>,
+        pattern: Option<String>,
+        views_only: bool,
+    },
+    ShowPartitions {
+        table: Name,
+        partition: Vec<(String, Option<Option<String>>)>,
+    },
+    ShowCreateTable(Name),
+    Describe {
+        table: Name,
+        extended: bool,
+    },
+    DescribeQuery(Box<Query>),
+    /// `MSCK REPAIR TABLE` and `REFRESH TABLE`. The listing is always the truth, so they only check that the table reads.
+    Refresh(Name),
+    /// With no value it shows the setting, and with no key all of them.
+    Set {
+        key: Option<String>,
+        value: Option<String>,
+    },
+    Optimize {
+        table: Name,
+        filter: Option<String>,
+        cluster_by: Vec<String>,
+    },
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct CreateTable {
+    pub name: Name,
+    pub replace: bool,
+    pub if_not_exists: bool,
+    /// Empty where a query or the files at `location` give them.
+    pub columns: Fields,
+    pub layout: LayoutRequest,
+    pub location: Option<String>,
+    pub query: Option<Box<Query>>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Insert {
+    pub table: Name,
+    pub overwrite: bool,
+    /// Each column of a `PARTITION (...)` clause, with its value if it has one. The inner `None` is NULL.
+    pub partition: Vec<(String, Option<Option<String>>)>,
+    pub columns: Vec<String>,
+    pub by_name: bool,
+    pub query: Box<Query>,
+}
+
+fn is_blank(token: &TokenWithSpan) -> bool {
+    matches!(token.token, Token::Whitespace(_))
+}
+
+/// Parses every statement of a text, so that a typing error stops a script before any of it runs.
+pub fn parse(text: &str) -> Result<Vec<Statement>> {
+    let raw = tokens::raw(text.trim_start_matches('\u{feff}'))?;
+    let statements = raw.split(|token| token.token == Token::SemiColon).filter(|tokens| !tokens.iter().all(is_blank));
+    statements.map(|tokens| Reader::new(tokens)?.whole_statement()).collect()
+}
+
+pub fn parse_query(text: &str) -> Result<Box<Query>> {
+    match <[_; 1]>::try_from(parse(text)?) {
+        Ok([Statement::Query(query)]) => Ok(query),
+        _ => refuse!("expected one query, but found: {text}"),
+    }
+}
+
+/// Whether a text ends in a semicolon that is outside any string or comment.
+pub fn is_complete(text: &str) -> bool {
+    match tokens::raw(text) {
+        Ok(tokens) => tokens.iter().rfind(|token| !is_blank(token)).is_some_and(|last| last.token == Token::SemiColon),
+        Err(fault) => !["Unterminated", "EOF"].iter().any(|open| fault.0.contains(open)),
+    }
+}
