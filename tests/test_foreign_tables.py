@@ -144,12 +144,11 @@ def test_trust_layout_skips_the_check(lake, foreign):
     assert "Exchange" not in lake.explain(JOIN, "--trust-layout")
 
 
-def test_checks_are_remembered_locally_where_the_lake_takes_no_state(lake):
+def test_checks_are_remembered_locally_so_reading_writes_nothing_to_the_lake(lake):
     folder = golden.copy_table("bucketed_sorted", lake.root / "lake")
-    # Permissions do not stop root, but a file in the way does.
-    (folder.parent / "_bucketry").touch()
     lake.run("adopt", folder, "--as", "t", "--bucket-by", "account", "--buckets", 4)
     assert "Exchange" not in lake.explain("SELECT count(*) FROM t GROUP BY account")
+    assert list(folder.parent.iterdir()) == [folder]
     remembered = b"".join(contents(lake.root / "cache").values())
     assert all(file.name.encode() in remembered for file in lake.files(folder))
 

@@ -20,7 +20,6 @@ def test_sparks_largest_bucket_count_works(lake):
 OVERSIZED = {
     "columns.csv": (lambda: ",".join(f"c{n}" for n in range(20_001)) + "\n", "20000"),
     "line.csv": (lambda: "id,text\n1," + "x" * (80 << 20) + "\n", "64"),
-    "nesting.jsonl": (lambda: '{"a":' * 5000 + "1" + "}" * 5000 + "\n", "50"),
 }
 
 
@@ -30,6 +29,13 @@ def test_an_oversized_text_file_is_refused_with_the_limit(lake, name):
     (lake.root / name).write_text(content())
     message = lake.fails("write", name, "--to", "t")
     assert name in message and limit in message.replace(",", ""), message[:500]
+
+
+def test_json_nested_too_deeply_for_a_type_is_kept_as_text(lake):
+    value = '{"a":' * 5000 + "1" + "}" * 5000
+    (lake.root / "deep.jsonl").write_text(f'{{"deep":{value}}}\n')
+    lake.write("deep.jsonl", "t")
+    assert lake.column("SELECT deep FROM t") == [value]
 
 
 @pytest.mark.parametrize(

@@ -45,7 +45,7 @@ def written(module_lake, rows):
     source = module_lake.source(rows, compression="none")
 
     @functools.cache
-    def folder(codec: str = "snappy"):
+    def folder(codec: str):
         module_lake.write(source, codec, "--compression", codec)
         return module_lake.folder(codec)
 
@@ -103,12 +103,14 @@ def test_spark_gets_every_value(spark, rows, written, codec, tmp_path):
 
 
 def test_every_value_survives_our_own_reader_buckets_and_a_sort(module_lake, rows, written):
-    module_lake.write(written(), "again", "--bucket-by", "word_n", "--buckets", 3, "--sort-by", "float64_few_n,text")
+    module_lake.write(
+        written("snappy"), "again", "--bucket-by", "word_n", "--buckets", 3, "--sort-by", "float64_few_n,text"
+    )
     assert differing_columns(read_files(module_lake.files("again")), rows) == []
 
 
 def test_statistics_bound_the_values_and_count_the_nulls(module_lake, rows, written):
-    (file,) = module_lake.files(written())
+    (file,) = module_lake.files(written("snappy"))
     group = pq.read_metadata(file).row_group(0)
     chunks = [group.column(at) for at in range(group.num_columns)]
     for chunk in (chunk for chunk in chunks if chunk.path_in_schema in rows.column_names):
@@ -119,21 +121,23 @@ def test_statistics_bound_the_values_and_count_the_nulls(module_lake, rows, writ
 
 
 def test_filters_pushed_down_by_spark_give_the_right_rows(spark, written, filters):
-    spark.read.parquet(str(written())).createOrReplaceTempView("every_type")
+    spark.read.parquet(str(written("snappy"))).createOrReplaceTempView("every_type")
     assert by_condition(filters, spark.sql(counting(filters, "every_type")).collect()) == filters
 
 
 def test_filters_pushed_down_by_duckdb_give_the_right_rows(written, filters):
-    assert by_condition(filters, duckdb.sql(counting(filters, f"'{written()}/*.parquet'")).fetchall()) == filters
+    assert (
+        by_condition(filters, duckdb.sql(counting(filters, f"'{written('snappy')}/*.parquet'")).fetchall()) == filters
+    )
 
 
 def test_filters_pushed_down_by_polars_give_the_right_rows(written, filters):
-    scan = pl.scan_parquet(written())
+    scan = pl.scan_parquet(written("snappy"))
     assert {text: scan.filter(pl.sql_expr(text)).select(pl.len()).collect().item() for text in filters} == filters
 
 
 def test_our_own_pruning_gives_the_right_rows(module_lake, written, filters):
-    results = module_lake.sql(counting(filters, by_path(written())))
+    results = module_lake.sql(counting(filters, by_path(written("snappy"))))
     assert by_condition(filters, [(row["n"], row["found"]) for row in results]) == filters
 
 

@@ -74,7 +74,9 @@ def test_an_append_refuses_another_layout(lake, target, flags):
     ids=["fraction", "too large", "text", "extra column"],
 )
 def test_an_append_refuses_to_lose_a_value(lake, target, change, named):
-    assert named in refusal(lake, pa.table({"id": [1], "k": [1], "p": [1]} | change), target, "--mode", "append")
+    assert named in refusal(
+        lake, pa.table({"id": [1], "k": [1], "p": pa.array([1], pa.int32())} | change), target, "--mode", "append"
+    )
 
 
 def test_a_table_can_be_overwritten_from_itself(lake):

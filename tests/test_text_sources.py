@@ -99,6 +99,11 @@ def test_quotes_hold_line_breaks_delimiters_and_quotes(lake):
     assert notes.to_pylist() == ["two\nlines", "a,b", 'say "hi"', "NA"]
 
 
+def test_a_space_after_every_delimiter_is_layout_even_before_a_quote(lake):
+    rows = load(lake, "a.csv", 'id, name, zip\n1, Al, 00501\n2, "Bo,Jr", 10001\n')
+    assert rows.to_pydict() == {"id": [1, 2], "name": ["Al", "Bo,Jr"], "zip": ["00501", "10001"]}
+
+
 def test_leading_zeros_and_long_ids_survive(lake):
     columns = {"zip": ["00501", "10001"], "card": ["123456789012345678901234", "1"], "exact": [2**53 + 1, 2**63 - 1]}
     lines = [columns, *zip(*columns.values(), strict=True)]
