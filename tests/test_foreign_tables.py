@@ -144,13 +144,15 @@ def test_trust_layout_skips_the_check(lake, foreign):
     assert "Exchange" not in lake.explain(JOIN, "--trust-layout")
 
 
-def test_checks_are_remembered_locally_so_reading_writes_nothing_to_the_lake(lake):
+def test_adopt_remembers_each_file_that_it_checked(lake, foreign):
+    remembered = (lake.root / "_bucketry" / "t" / "facts.json").read_text()
+    assert all(file.name in remembered for file in foreign)
+
+
+def test_reading_writes_nothing_to_the_lake(lake):
     folder = golden.copy_table("bucketed_sorted", lake.root / "lake")
-    lake.run("adopt", folder, "--as", "t", "--bucket-by", "account", "--buckets", 4)
-    assert "Exchange" not in lake.explain("SELECT count(*) FROM t GROUP BY account")
+    assert queried_ids(lake, by_path(folder)) == list(range(40))
     assert list(folder.parent.iterdir()) == [folder]
-    remembered = b"".join(contents(lake.root / "cache").values())
-    assert all(file.name.encode() in remembered for file in lake.files(folder))
 
 
 def test_our_own_footer_is_not_believed_in_a_renamed_or_rewritten_file(lake):

@@ -126,7 +126,14 @@ def test_a_layout_that_another_catalog_may_hold_changes_only_in_place(lake, name
     assert listed_ids(lake.folder("lake/t")) == list(range(30))
     done = lake.run(*command, "--in-place")
     assert re.search(r"CREATE (EXTERNAL )?TABLE", done.stdout + done.stderr)
-    assert queried_ids(lake, "external WHERE k = 35") == [35]
+    assert queried_ids(lake, f"{by_path(lake.folder('lake/t'))} WHERE k = 35") == [35]
+
+
+def test_files_that_a_stale_catalog_entry_leaves_unread_are_reported(lake):
+    lake.write(numbered(0, 30), "lake/t", *LAYOUT)
+    lake.run("adopt", "lake/t", "--as", "external")
+    lake.write(numbered(30, 31), "lake/t", "--mode", "overwrite", "--partition-by", "id", "--in-place")
+    assert "id=30" in lake.run("sql", "SELECT * FROM external", check=False).stderr
 
 
 def test_changing_a_managed_tables_buckets_prints_the_new_ddl(lake):

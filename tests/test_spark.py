@@ -101,7 +101,8 @@ def test_spark_reads_our_copy_of_its_table_like_the_original(lake, spark, regist
     register("t")
     theirs = spark.read.parquet(str(original))
     assert spark.table("t").dtypes == theirs.dtypes
-    assert sorted(spark.table("t").toJSON().collect()) == sorted(theirs.toJSON().collect())
+    as_text = "to_json(struct(*))"
+    assert sorted(spark.table("t").selectExpr(as_text).collect()) == sorted(theirs.selectExpr(as_text).collect())
 
 
 def test_the_ddl_quotes_awkward_names_and_locations(lake, spark, register):
