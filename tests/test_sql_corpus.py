@@ -8,7 +8,7 @@ import pytest
 from sql import corpus
 from sql.answers import Refusal, ask_bucketry, ask_spark, in_parallel, location, same_result, spark_database, with_types
 
-ALLOW_LIST = Path(__file__).parents[1] / "crates/bucketry/src/dialect/functions.rs"
+ALLOW_LIST = Path(__file__).parents[1] / "crates/bucketry/src/dialect/functions.sql"
 SETTINGS = {setting.topic: setting for setting in corpus.MAIN_SETTINGS}
 TOPICS = [*SETTINGS, "queries"]
 USE = "USE corpus;"
@@ -100,3 +100,12 @@ def test_what_is_unsupported_is_a_clear_error(module_lake, topic):
 def test_every_file_and_every_unsupported_line_is_run():
     assert {path.stem for path in corpus.FOLDER.glob("*.txt")} == {*TOPICS, "unsupported"}
     assert {line for topic in TOPICS for line in corpus.unsupported(topic)} == corpus.UNSUPPORTED
+
+
+def test_every_admitted_function_is_compared_with_spark():
+    definitions = re.findall(r"^(\w[\w ]*) = ", ALLOW_LIST.read_text(), re.MULTILINE)
+    # Names that start with two underscores stand for operators.
+    admitted = {name for names in definitions for name in names.split() if not name.startswith("__")}
+    called = {name for topic in TOPICS for line in corpus.answered(topic) for name in re.findall(r"(\w+)\(", line)}
+    assert len(admitted) > 100
+    assert admitted - called == set()

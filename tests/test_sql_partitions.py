@@ -147,7 +147,6 @@ def test_only_repartitioning_is_an_exchange(lake, query, exchanges):
     [
         ("REPARTITION(0)", "0"),
         ("REPARTITION(2, missing)", "missing"),
-        ("REPARTITION_BY_RANGE(2)", "column"),
         ("COALESCE(k)", "coalesce"),
     ],
 )

@@ -16,7 +16,7 @@ CASES = records("joins.jsonl")
 # Spark shuffles in these cases, and need not.
 SPARED = {
     *("4_vs_8", "4_vs_32_coalesce", "4_vs_6", "4_vs_6_coalesce", "keys_superset", "null_safe", "double_keys"),
-    *("union_then_join", "filter_two_keys"),
+    *("union_then_join",),
 }
 
 

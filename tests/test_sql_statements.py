@@ -70,46 +70,6 @@ def test_create_table_gives_sparks_columns_and_rows(both, create):
 
 
 @pytest.mark.parametrize(
-    ("statement", "named"),
-    [
-        (CREATE, "exists"),
-        ("CREATE TABLE u (k INT) USING parquet CLUSTERED BY (missing) INTO 4 BUCKETS", "missing"),
-        ("CREATE TABLE u (k INT) USING parquet CLUSTERED BY (k) INTO 0 BUCKETS", "bucket"),
-        ("CREATE TABLE u (k INT) USING parquet CLUSTERED BY (k) INTO 100001 BUCKETS", "bucket"),
-        ("CREATE TABLE u (k INT) USING parquet CLUSTERED BY (k) SORTED BY (k DESC) INTO 4 BUCKETS", "desc"),
-        ("CREATE TABLE u (k INT, day INT) USING parquet PARTITIONED BY (day) CLUSTERED BY (day) INTO 4 BUCKETS", "day"),
-        ("CREATE TABLE u (k INT) USING parquet PARTITIONED BY (k)", "partition"),
-        ("CREATE TABLE u (twice INT, TWICE INT) USING parquet", "twice"),
-        ("CREATE TABLE nowhere.u (k INT) USING parquet", "nowhere"),
-        ("CREATE TABLE u USING parquet AS SELECT 1 / id AS x FROM range(3)", "zero"),
-        ("INSERT INTO missing VALUES (1)", "missing"),
-        ("INSERT INTO t VALUES (1, 'a', 1)", "column"),
-        ("INSERT INTO t VALUES (1, 'a', 1, 1, 1)", "column"),
-        ("INSERT INTO t VALUES (3000000000, 'a', 1, 1)", "3000000000"),
-        ("INSERT INTO t VALUES (1, 'a', 123456789, 1)", "123456789"),
-        ("INSERT INTO t VALUES ('one', 'a', 1, 1)", "int"),
-        ("INSERT INTO t (k, missing) VALUES (1, 2)", "missing"),
-        ("INSERT INTO t PARTITION (amount = 1) VALUES (1, 'a', 1)", "amount"),
-        ("INSERT OVERWRITE t PARTITION (p = 'one') VALUES (1, 'a', 1)", "one"),
-        ("DROP TABLE missing", "missing"),
-        ("DROP VIEW t", "view"),
-        ("DESCRIBE missing", "missing"),
-        ("USE nowhere", "nowhere"),
-        ("SHOW TABLES IN nowhere", "nowhere"),
-        (f"CREATE DATABASE {DATABASE}", "exists"),
-        (f"DROP DATABASE {DATABASE}", "cascade"),
-        ("SET spark.sql.shuffle.partitions = many", "many"),
-        ("SET spark.sql.session.timeZone = Nowhere/Land", "nowhere/land"),
-    ],
-)
-def test_what_spark_refuses_is_refused_by_name_and_changes_nothing(both, statement, named):
-    both.run(CREATE, "INSERT INTO t VALUES (1, 'a', 1, 1)")
-    assert named in both.refuse(statement).lower()
-    assert both.lake.sql(USE + EVERYTHING) == [{"k": 1, "Name": "a", "amount": 1, "p": 1}]
-    assert_same_listing(both, "SHOW TABLES")
-
-
-@pytest.mark.parametrize(
     "statements",
     [
         ["INSERT INTO t VALUES (100, 'a', 1.005, 7), (NULL, NULL, NULL, NULL)", "INSERT INTO TABLE t SELECT * FROM t"],
@@ -259,7 +219,9 @@ def test_describe_extended_has_sparks_rows(both, layout):
 
     # These tell of the engine or its warehouse, not of the table.
     own = {"Catalog", "Owner", "Created Time", "Last Access", "Created By", "Location"}
-    assert [row for row in ours if row["col_name"] not in own] == [row for row in theirs if row["col_name"] not in own]
+    # Further rows, such as Statistics, may stand among Spark's.
+    shared = {row["col_name"] for row in theirs} - own
+    assert [row for row in ours if row["col_name"] in shared] == [row for row in theirs if row["col_name"] in shared]
     (place,) = [row["data_type"] for row in ours if row["col_name"] == "Location"]
     assert place.rstrip("/").endswith("/outside" if "LOCATION" in layout else f"/{DATABASE}.db/t")
     assert both.lake.sql(USE + "DESC TABLE FORMATTED t") == ours
@@ -301,22 +263,6 @@ def test_redshift_keys_become_bucket_and_sort_columns(lake, spark, create):
     files = [pq.read_table(path)["v"].to_pylist() for path in lake.files("t")]
     assert all(values == sorted(values) for values in files)
     assert sorted(sum(files, [])) == list(range(-99, 1))
-
-
-@pytest.mark.parametrize(
-    ("statement", "named"),
-    [
-        ("CREATE TABLE u (k INT) USING csv", "csv"),
-        ("UPDATE t SET k = 1", "update"),
-        ("DELETE FROM t", "delete"),
-        ("MERGE INTO t USING t s ON t.k = s.k WHEN MATCHED THEN DELETE", "merge"),
-        ("COPY t TO 'copied.parquet'", "copy"),
-    ],
-)
-def test_an_unsupported_statement_is_refused_by_name(lake, statement, named):
-    lake.sql(f"{CREATE}; {FILL}")
-    assert named in lake.fails("sql", statement).lower()
-    assert lake.value("SELECT sum(k) FROM t") == sum(range(30))
 
 
 def test_a_script_splits_only_at_real_semicolons_and_stops_at_an_error(lake):

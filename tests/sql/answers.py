@@ -70,8 +70,13 @@ def ask_spark(spark, query: str) -> Table | Refusal:
     try:
         frame = spark.sql(query)
         rows = [plain(row) for row in frame.collect()]
-    except (PySparkException, Py4JJavaError) as error:
+    except PySparkException as error:
         return Refusal(str(error).strip().partition("\n")[0])
+    except Py4JJavaError as error:
+        # Without an SQLSTATE the JVM has broken down, which must not pass for a refusal.
+        if "SQLSTATE" not in str(error):
+            raise
+        return Refusal(str(error.java_exception))
     if not rows:
         return Table([], [])
     return Table(frame.columns, rows, [type_name for _, type_name in frame.dtypes])
