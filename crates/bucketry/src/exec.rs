@@ -4,7 +4,11 @@
 //! bucket, or mistake Spark's buckets for DataFusion's own hash partitions.
 
 pub mod exchange;
+pub mod few_groups;
+pub mod grouping;
+pub mod keys;
 pub mod lanes;
+mod merge;
 pub mod merge_join;
 mod prune;
 pub mod scan;
@@ -92,6 +96,11 @@ impl Node {
 pub fn as_operator<T: Operator>(plan: &Plan) -> Option<(&Node, &T)> {
     let node = plan.downcast_ref::<Node>()?;
     Some((node, (node.operator.as_ref() as &dyn Any).downcast_ref()?))
+}
+
+/// Looks through the node that DataFusion puts around each leaf to make it yield to other tasks.
+pub fn unwrapped(plan: &Plan) -> &Plan {
+    if plan.name() == "CooperativeExec" { plan.children()[0] } else { plan }
 }
 
 /// A plan's inputs, the hidden ones of our nodes included.

@@ -64,7 +64,11 @@ impl Planner<'_> {
 
     /// Makes a plan that has been through the early rules ready to run.
     fn finish(&self, plan: &Plan) -> Result<Plan> {
-        self.late.iter().try_fold(self.rewrite(plan)?, |plan, rule| rule.optimize(plan, self.options))
+        self.late(self.rewrite(plan)?)
+    }
+
+    fn late(&self, plan: Plan) -> Result<Plan> {
+        self.late.iter().try_fold(plan, |plan, rule| rule.optimize(plan, self.options))
     }
 }
 

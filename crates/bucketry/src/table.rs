@@ -55,7 +55,15 @@ impl Lake {
 
     /// Opens a table whose files can all be read.
     pub(crate) fn table(&self, target: &Target) -> Result<Table> {
-        let table = self.version(target)?.open(self, target)?;
+        let version = self.version(target)?;
+        if version.definition.is_some() && !version.snapshot.listing.exists {
+            self.warn(format!("the folder of {target}, {}, does not exist, so the table has no rows", version.folder.root().display()));
+        }
+        let table = version.open(self, target)?;
+        if let (Some(file), []) = (table.dataset.unread.first(), &table.dataset.members[..]) {
+            let layout = &table.definition.layout;
+            refuse!("no file of {target} lies where its layout ({layout}) says; one is {}. Drop the table and adopt its folder again.", file.path);
+        }
         if let Some(file) = table.dataset.unread.first() {
             let count = size::counted(table.dataset.unread.len() as u64, "file");
             self.warn(format!(

@@ -159,11 +159,11 @@ impl Output {
             .peekable();
         // A query that fails at once prints no header.
         rows.next_if(Result::is_err).transpose()?;
-        let (mut out, names) = (self.open(), fields.iter().map(|field| field.name().as_str()));
+        let mut out = self.open();
         match format {
             Format::Table => table(&mut out, &fields, rows)?,
             Format::Csv => {
-                csv_line(&mut out, names.map(Some))?;
+                csv_line(&mut out, fields.iter().map(|field| Some(field.name().as_str())))?;
                 rows.try_for_each(|row| {
                     Ok::<_, crate::Failure>(csv_line(&mut out, row?.iter().map(Option::as_deref))?)
                 })?;
@@ -176,7 +176,7 @@ impl Output {
                         out,
                         "{}{}",
                         if at == 0 { "" } else { ",\n " },
-                        object(names.clone().zip(row.iter().map(Option::as_deref)))
+                        object(fields.iter().map(|field| field.name().as_str()).zip(row.iter().map(Option::as_deref)))
                     )?;
                 }
                 writeln!(out, "]")?;

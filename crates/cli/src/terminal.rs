@@ -14,7 +14,8 @@ const PATIENCE: Duration = Duration::from_millis(400);
 
 pub struct Terminal {
     interrupted: Arc<AtomicBool>,
-    is_visible: bool,
+        is_visible: bool,
+    warned: Mutex<std::collections::HashSet<String>>,
     /// The bar of the current stage, and when the first stage began.
     progress: Mutex<Option<(ProgressBar, Instant)>>,
 }
@@ -27,7 +28,7 @@ impl Terminal {
             flag::register_conditional_default(signal, interrupted.clone())?;
             flag::register(signal, interrupted.clone())?;
         }
-        Ok(Arc::new(Self { interrupted, is_visible: std::io::stderr().is_terminal(), progress: Mutex::default() }))
+        Ok(Arc::new(Self { interrupted, is_visible: std::io::stderr().is_terminal(), warned: Mutex::default(), progress: Mutex::default() }))
     }
 
     fn progress(&self) -> MutexGuard<'_, Option<(ProgressBar, Instant)>> {
@@ -76,7 +77,10 @@ impl Observer for Terminal {
 
     fn warn(&self, message: &str) {
         self.clear();
-        eprintln!("warning: {message}");
+        let mut warned = self.warned.lock().unwrap_or_else(PoisonError::into_inner);
+        if warned.insert(message.to_owned()) {
+            eprintln!("warning: {message}");
+        }
     }
 
     fn is_cancelled(&self) -> bool {

@@ -24,7 +24,15 @@ pub fn folders(names: &[String], columns: &[ArrayRef], zone: Tz) -> Result<Vec<S
         {
             refuse!("partition column '{name}' holds bytes that are not text, so they cannot name a folder");
         }
-        for (folder, value) in folders.iter_mut().zip(text::strings(column, zone)?) {
+        let texts = text::strings(column, zone)?;
+        if matches!(column.data_type(), DataType::Timestamp(_, Some(_))) && zone != Tz::UTC {
+            let read_back = values(&texts.clone().into(), column.data_type(), zone)?;
+            if let Some(row) = arrow::compute::kernels::cmp::distinct(column, &read_back)?.values().set_indices().next() {
+                let shown = texts[row].as_deref().unwrap_or_default();
+                refuse!("{shown} in partition column '{name}' comes twice in {zone}, so its folder would be read as the other instant. Write with --time-zone UTC.");
+            }
+        }
+        for (folder, value) in folders.iter_mut().zip(texts) {
             if !folder.is_empty() {
                 folder.push('/');
             }

@@ -57,17 +57,15 @@ pub const TYPING: BinaryOperator = BinaryOperator::Overlaps;
 
 fn mark_for_typing(node: &mut impl VisitMut) {
     let _ = visit_expressions_mut(node, |expr| {
-        let is_own = matches!(expr, Expr::Function(function) if function.name.to_string().starts_with("own."));
-        if is_own
-            || matches!(
-                expr,
-                Expr::Case { .. }
-                    | Expr::InList { .. }
-                    | Expr::InSubquery { .. }
-                    | Expr::IsDistinctFrom(..)
-                    | Expr::IsNotDistinctFrom(..)
-            )
-        {
+        if matches!(
+            expr,
+            Expr::Function(_)
+                | Expr::Case { .. }
+                | Expr::InList { .. }
+                | Expr::InSubquery { .. }
+                | Expr::IsDistinctFrom(..)
+                | Expr::IsNotDistinctFrom(..)
+        ) {
             let left = Box::new(std::mem::replace(expr, Expr::value(Value::Null)));
             *expr = Expr::BinaryOp { left, op: TYPING, right: Box::new(Expr::value(Value::Null)) };
         }

@@ -20,6 +20,7 @@ pub mod verify;
 pub mod write;
 
 pub use error::{Doing, Error, Result};
+pub use order::sort_by_number;
 pub use resources::{Observer, Resources, Unobserved};
 pub use source::Source;
 

@@ -115,7 +115,8 @@ impl TextSource {
             thorough: *thorough,
             zone: *zone,
         };
-        let mut decided = source.survey(resources)?.decide(&declared, text);
+        let mut survey = source.survey(resources)?;
+        let mut decided = survey.decide(&declared, text);
         let lacks_named = |fields: &Fields| {
             let is_missing = |name: &str| {
                 types::position(fields, name).or(types::position(&source.partitions.fields, name)).is_none()
@@ -126,9 +127,11 @@ impl TextSource {
             && !decided.as_ref().is_ok_and(|(fields, _)| !fields.is_empty() && lacks_named(fields).is_none())
         {
             source.thorough = true;
-            decided = source.survey(resources)?.decide(&declared, text);
+            survey = source.survey(resources)?;
+            decided = survey.decide(&declared, text);
         }
         let (stored, readings) = decided?;
+        survey.warnings(&declared).for_each(|warning| resources.observer.warn(&warning));
         let first = source.files[0].0.location();
         if stored.is_empty() {
             refuse!("{} holds no rows or columns", first.display());

@@ -135,7 +135,7 @@ impl<'a> Job<'a> {
 
     /// Whether one thread has the memory to sort and encode so many packed bytes and rows.
     fn fits_one_thread(&self, bytes: usize, rows: usize) -> bool {
-        bytes * 5 / 2 + rows * 40 <= (self.resources.memory / 2 / self.resources.threads).min(1 << 30)
+        bytes * 5 / 2 + rows * 40 <= (self.resources.memory / 5 * 2 / self.resources.threads).min(1 << 30)
     }
 
     /// The size at which a file ends.

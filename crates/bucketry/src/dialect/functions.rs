@@ -32,7 +32,7 @@ pub fn scalar(name: &str) -> Option<Arc<ScalarUDF>> {
     static ENGINE: LazyLock<Vec<Arc<ScalarUDF>>> = LazyLock::new(SessionStateDefaults::default_scalar_functions);
     static SPARK: LazyLock<Vec<Arc<ScalarUDF>>> = LazyLock::new(datafusion_spark::all_default_scalar_functions);
     let (library, name) = match name.split_once('.')? {
-        ("own", name) => return Some(Arc::new(Kernel::placeholder(name, DataType::Null).into())),
+        ("own", _) => return Some(Arc::new(Kernel::placeholder(name, DataType::Null).into())),
         ("df", name) => (&ENGINE, name),
         ("spark", name) => (&SPARK, name),
         _ => return None,

@@ -150,8 +150,11 @@ impl Scope<'_> {
     }
 
     fn resolve(self, expr: Expr) -> Result<Expr> {
-        Ok(match expr {
-            Expr::ScalarFunction(call) => functions::resolve(self, call.func.name(), call.args)?,
+        // The engine gives an alias to a call by any name but the function's own.
+        Ok(match expr.unalias() {
+            Expr::ScalarFunction(call) if call.func.name().starts_with("own.") => {
+                functions::resolve(self, &call.func.name()["own.".len()..], call.args)?
+            }
             Expr::BinaryExpr(BinaryExpr { left, op, right }) => self.compare(*left, op, *right)?,
             Expr::Case(Case { expr, when_then_expr, else_expr }) => {
                 let common =

@@ -36,13 +36,13 @@ impl Operator for Buckets {
     }
 }
 
-/// Joins neighbouring partitions. With as many as its input has, it just marks them as the user's choice.
+/// Joins neighbouring partitions. With no fewer than its input has, it only fixes their number.
 pub struct Coalesce;
 
 impl Operator for Coalesce {
     fn describe(&self, node: &Node, _analyzed: bool) -> Vec<String> {
-        let is_marker = node.partitions() == partitions(&node.inputs[0]);
-        vec![format!("{} {}", if is_marker { "Partitions" } else { "Coalesce" }, node.partitions())]
+        let merges = node.partitions() < partitions(&node.inputs[0]);
+        merges.then(|| format!("Coalesce {}", node.partitions())).into_iter().collect()
     }
 
     fn execute(&self, node: &Node, partition: usize, context: Arc<TaskContext>) -> Result<Batches> {

@@ -3,8 +3,6 @@
 //! The left input is cut into blocks that hold every row of each of their keys, and the right input streams past
 //! them. So memory holds one batch of each side, or one key's left rows if those are more.
 
-mod keys;
-
 use std::collections::VecDeque;
 use std::sync::Arc;
 
@@ -16,9 +14,8 @@ use datafusion::execution::TaskContext;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::joins::utils::{ColumnIndex, JoinFilter};
 use futures::{TryStreamExt, stream};
-pub use keys::is_mergeable;
-use keys::{Cursor, Keys, Pairs};
 
+use super::keys::{Cursor, Keys, Pairs};
 use super::{Batches, Expression, Node, Operator, batch, evaluate};
 
 #[derive(Clone)]

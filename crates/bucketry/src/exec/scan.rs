@@ -14,12 +14,15 @@ use datafusion::common::Result;
 use datafusion::execution::TaskContext;
 use datafusion::execution::memory_pool::MemoryConsumer;
 use datafusion::physical_expr::LexOrdering;
+use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::metrics::{BaselineMetrics, ExecutionPlanMetricsSet};
 use datafusion::physical_plan::sorts::streaming_merge::StreamingMergeBuilder;
 use datafusion::physical_plan::stream::RecordBatchReceiverStream;
 use futures::{StreamExt, stream};
 
+use super::keys::is_mergeable;
+use super::merge::merge;
 pub use super::prune::Pruner;
 use super::{Batches, Node, Operator, Plan, batch, listed};
 use crate::error::engine;
@@ -204,9 +207,16 @@ impl Operator for Scan {
         let Some(order) = self.order.as_ref().filter(|_| splits.len() > 1) else {
             return Ok(self.stream(node, splits.clone(), batch_rows));
         };
-        let each_rows = (batch_rows * 8 / splits.len()).clamp(256, batch_rows.max(256));
+        let each_rows = (batch_rows * 4 / splits.len()).clamp(256, batch_rows.max(256));
+        let files: Vec<_> = splits.iter().map(|split| self.stream(node, vec![split.clone()], each_rows)).collect();
+        if let [key] = &order[..]
+            && let Some(key) = key.expr.downcast_ref::<Column>().map(Column::index)
+            && is_mergeable(node.schema().field(key).data_type())
+        {
+            return Ok(node.stream(merge(files, key)));
+        }
         StreamingMergeBuilder::new()
-            .with_streams(splits.iter().map(|split| self.stream(node, vec![split.clone()], each_rows)).collect())
+            .with_streams(files)
             .with_schema(node.schema())
             .with_expressions(order)
             .with_metrics(BaselineMetrics::new(&ExecutionPlanMetricsSet::new(), partition))

@@ -2,66 +2,17 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, BooleanBufferBuilder, RecordBatch};
+use arrow::array::{Array, ArrayRef, BooleanArray, BooleanBufferBuilder, RecordBatch};
 use arrow::compute::kernels::cmp::distinct;
 use arrow::compute::{FilterBuilder, concat};
 use arrow::datatypes::SchemaRef;
 use datafusion::common::Result;
 use datafusion::execution::TaskContext;
 use datafusion::logical_expr::{EmitTo, GroupsAccumulator};
-use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
 use datafusion::physical_plan::ExecutionPlan;
-use futures::{TryStreamExt, stream};
 
-use super::{Batches, Expression, Node, Operator, batch, evaluate, listed};
-
-/// The keys and aggregates of a GROUP BY. Every aggregate has a vectorised accumulator.
-#[derive(Clone)]
-pub struct Grouping {
-    pub keys: Vec<Expression>,
-    pub aggregates: Vec<(Arc<AggregateFunctionExpr>, Option<Expression>)>,
-}
-
-impl Grouping {
-    /// `None` if some aggregate needs an order, or can only take one group at a time.
-    pub fn of(aggregate: &datafusion::physical_plan::aggregates::AggregateExec) -> Option<Self> {
-        let is_plain =
-            |call: &Arc<AggregateFunctionExpr>| call.groups_accumulator_supported() && call.order_bys().is_empty();
-        (aggregate.group_expr().is_single() && aggregate.aggr_expr().iter().all(is_plain)).then(|| Self {
-            keys: aggregate.group_expr().input_exprs(),
-            aggregates: aggregate.aggr_expr().iter().cloned().zip(aggregate.filter_expr().iter().cloned()).collect(),
-        })
-    }
-
-    pub fn describe(&self, name: &str) -> Vec<String> {
-        vec![format!(
-            "{name}: gby=[{}], aggr=[{}]",
-            listed(&self.keys),
-            listed(self.aggregates.iter().map(|(call, _)| call.name()))
-        )]
-    }
-
-    pub fn accumulators(&self) -> Result<Vec<Box<dyn GroupsAccumulator>>> {
-        self.aggregates.iter().map(|(call, _)| call.create_groups_accumulator()).collect()
-    }
-
-    /// Adds each row to the group that `groups` gives it.
-    pub fn update(
-        &self,
-        accumulators: &mut [Box<dyn GroupsAccumulator>],
-        rows: &RecordBatch,
-        groups: &[usize],
-        total: usize,
-    ) -> Result<()> {
-        for (accumulator, (call, filter)) in accumulators.iter_mut().zip(&self.aggregates) {
-            let values =
-                call.expressions().iter().map(|argument| evaluate(argument, rows)).collect::<Result<Vec<_>>>()?;
-            let filter = filter.as_ref().map(|filter| evaluate(filter, rows)).transpose()?;
-            accumulator.update_batch(&values, groups, filter.as_ref().map(|filter| filter.as_boolean()), total)?;
-        }
-        Ok(())
-    }
-}
+use super::grouping::{Aggregator, Grouping};
+use super::{Batches, Node, Operator, batch, evaluate};
 
 pub struct SortedAggregate(pub Grouping);
 
@@ -87,23 +38,13 @@ impl Operator for SortedAggregate {
             open: None,
             ids: Vec::new(),
         };
-        let start = Some((node.inputs[0].execute(partition, context)?, groups));
-        Ok(node.stream(stream::try_unfold(start, |state| async move {
-            let Some((mut input, mut groups)) = state else { return Ok(None) };
-            while let Some(rows) = input.try_next().await? {
-                if let Some(closed) = groups.push(&rows)? {
-                    return Ok(Some((closed, Some((input, groups)))));
-                }
-            }
-            groups.open.take().map(|key| Ok((groups.emit(key)?, None))).transpose()
-        })))
+        Ok(groups.over(node, node.inputs[0].execute(partition, context)?))
     }
 }
 
-impl Groups {
-    /// Returns the groups that the batch closes.
+impl Aggregator for Groups {
     fn push(&mut self, rows: &RecordBatch) -> Result<Option<RecordBatch>> {
-        let Some(last) = rows.num_rows().checked_sub(1) else { return Ok(None) };
+        let last = rows.num_rows() - 1;
         let keys = self.grouping.keys.iter().map(|key| evaluate(key, rows)).collect::<Result<Vec<_>>>()?;
         let open = self.open.take().unwrap_or_else(|| keys.iter().map(|key| key.slice(0, 1)).collect());
         let mut starts = arrow::buffer::BooleanBuffer::new_unset(last + 1);
@@ -132,6 +73,12 @@ impl Groups {
         (group > 0).then(|| self.emit(all.iter().map(|key| key.slice(0, group)).collect())).transpose()
     }
 
+    fn finish(&mut self) -> Result<Option<RecordBatch>> {
+        self.open.take().map(|key| self.emit(key)).transpose()
+    }
+}
+
+impl Groups {
     fn emit(&mut self, mut columns: Vec<ArrayRef>) -> Result<RecordBatch> {
         let groups = columns[0].len();
         for accumulator in &mut self.accumulators {

@@ -124,8 +124,7 @@ impl ExtensionPlanner for Extension {
 
 /// Whether a finished plan's partitions are the ones that a user asked for.
 pub fn is_arranged(plan: &Plan) -> bool {
-    // The engine wraps each leaf in a node that yields to other tasks.
-    as_operator::<Coalesce>(plan).is_some() || (plan.name() == "CooperativeExec" && is_arranged(plan.children()[0]))
+    as_operator::<Coalesce>(exec::unwrapped(plan)).is_some()
 }
 
 fn numbers_partitions(plan: &Plan) -> Option<&ProjectionExec> {

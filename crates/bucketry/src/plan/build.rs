@@ -16,13 +16,15 @@ use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 use super::locality::{self, Local, Side, Step};
 use super::{ASCENDING, Planner, ascending, reason};
 use crate::exec::exchange::{Exchange, Routing};
-use crate::exec::lanes::{Buckets, Union};
+use crate::exec::few_groups::FewGroups;
+use crate::exec::grouping::Grouping;
+use crate::exec::lanes::{Buckets, Coalesce, Union};
 use crate::exec::merge_join::MergeJoin;
-use crate::exec::sorted_aggregate::{Grouping, SortedAggregate};
+use crate::exec::sorted_aggregate::SortedAggregate;
 use crate::exec::{self, Node, Plan};
 
 /// Merging more files than this for each unit is slower than hashing, so it is done only to save memory.
-const FAST_MERGE: usize = 4;
+const FAST_MERGE: usize = 8;
 /// The most files that a lane keeps open.
 const MAX_MERGE: usize = 256;
 
@@ -79,7 +81,25 @@ impl Planner<'_> {
             let node = Node::new(Buckets, vec![inner], plan.schema(), local.buckets.min(self.resources.threads));
             return Ok(node.with_statistics(exec::statistics(plan)?).plan());
         }
+        if let Some(first) =
+            plan.downcast_ref::<AggregateExec>().filter(|first| *first.mode() == AggregateMode::Partial)
+            && let Some(grouping) = Grouping::of(first).filter(|grouping| !grouping.keys.is_empty())
+            && first.limit_options().is_none()
+            && !reason::has_many_values(first.input(), &grouping.keys)
+        {
+            let input = self.finish(first.input())?;
+            let node = Node::new(FewGroups(grouping), vec![input.clone()], plan.schema(), exec::partitions(&input));
+            return Ok(node.with_statistics(exec::statistics(plan)?).plan());
+        }
         let mut inputs = plan.children().into_iter().map(|input| self.rewrite(input)).collect::<Result<Vec<_>>>()?;
+                let is_partitioned = plan.downcast_ref::<HashJoinExec>().is_some_and(|join| join.mode == PartitionMode::Partitioned);
+        if is_partitioned || locality::window_keys(plan).is_some_and(|keys| !keys.is_empty()) {
+            // DataFusion would run a lone partition on one thread, and a small table's plan would differ from a large one's.
+            for input in inputs.iter_mut().filter(|input| exec::partitions(input) == 1) {
+                let finished = self.late(input.clone())?;
+                *input = Node::new(Coalesce, vec![finished], input.schema(), 2).with_statistics(exec::statistics(input)?).plan();
+            }
+        }
         match plan.downcast_ref::<HashJoinExec>() {
             Some(join) if !join.null_aware && self.outgrows_memory(&join.left, 1) => {
                 like_join(join, spilling_join(join, inputs.remove(0), inputs.remove(0))?)

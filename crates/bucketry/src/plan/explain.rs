@@ -12,7 +12,8 @@ use regex::Regex;
 
 use super::reason;
 use crate::Lake;
-use crate::exec::{self, Expression, Node, Plan, listed};
+use crate::exec::few_groups::FewGroups;
+use crate::exec::{self, Expression, Node, Plan, as_operator, listed, unwrapped};
 
 const MAX_LINE: usize = 400;
 
@@ -56,11 +57,11 @@ impl Printer {
 
     /// `join` is the nearest join above, and which of its inputs this plan is in.
     fn print(&mut self, plan: &Plan, depth: usize, join: Option<(&Plan, usize)>) {
+        let plan = unwrapped(plan);
         let inputs = exec::inputs(plan);
         let lines = match (plan.downcast_ref::<Node>(), plan.downcast_ref::<RepartitionExec>(), plan.name()) {
             (Some(node), ..) => node.describe(self.analyzed),
             (_, Some(repartition), _) => self.repartition(repartition, join),
-            (.., "CooperativeExec") => return self.print(inputs[0], depth, join),
             (.., "CoalescePartitionsExec") => {
                 vec![format!("Gather{}", plan.fetch().map(|rows| format!(", fetch={rows}")).unwrap_or_default())]
             }
@@ -74,6 +75,9 @@ impl Printer {
                 ]
             }
         };
+        if lines.is_empty() {
+            return self.print(inputs[0], depth, join);
+        }
         self.lines(&lines, depth);
         let is_shared = plan
             .downcast_ref::<HashJoinExec>()
@@ -106,7 +110,8 @@ impl Printer {
         };
         let is_partial =
             input.downcast_ref::<AggregateExec>().is_some_and(|aggregate| *aggregate.mode() == AggregateMode::Partial);
-        if is_partial && !reason::has_many_values(input, keys) {
+        if as_operator::<FewGroups>(unwrapped(input)).is_some() || (is_partial && !reason::has_many_values(input, keys))
+        {
             return vec![format!("Gather partial results by {}", listed(keys))];
         }
         let why = match join.and_then(|(join, at)| Some((join_keys(join)?, join.children(), at))) {

@@ -15,9 +15,9 @@ use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::union::UnionExec;
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
 
-use crate::exec::merge_join::is_mergeable;
+use crate::exec::grouping::Grouping;
+use crate::exec::keys::is_mergeable;
 use crate::exec::scan::{Scan, Selection};
-use crate::exec::sorted_aggregate::Grouping;
 use crate::exec::{self, Expression, Plan, as_operator};
 
 /// A subtree that can run with one partition for each unit of whole buckets.

@@ -13,6 +13,7 @@ use datafusion::physical_plan::joins::HashJoinExec;
 use datafusion::physical_plan::projection::ProjectionExec;
 
 use super::locality::{common_units, join_columns};
+use crate::exec::few_groups::FewGroups;
 use crate::exec::merge_join::MergeJoin;
 use crate::exec::scan::{Scan, Selection};
 use crate::exec::{self, Expression, Plan, as_operator, listed};
@@ -46,6 +47,9 @@ fn origin_of_column(plan: &Plan, at: usize) -> Option<Origin> {
     }
     if let Some(projection) = plan.downcast_ref::<ProjectionExec>() {
         return origin(inputs[0], &projection.expr().get(at)?.expr);
+    }
+    if let Some((_, FewGroups(grouping))) = as_operator(plan) {
+        return origin(inputs[0], grouping.keys.get(at)?);
     }
     if let Some(aggregate) = plan.downcast_ref::<AggregateExec>() {
         return origin(inputs[0], &aggregate.group_expr().expr().get(at)?.0);

@@ -177,9 +177,10 @@ impl Lake {
         let (mut layout, mut counts_buckets) = request.over(&base)?;
         let fields = match known {
             Some(known) if mode != SaveMode::Overwrite => {
+                let verb = if mode == SaveMode::OverwritePartitions { "overwrite partitions of" } else { "append to" };
                 if let Some(file) = &existing.unknown_bucket {
                     refuse!(
-                        "cannot append to {target}: {file} is named as a bucket, but the key is unknown. Run: bucketry adopt {target} --as NAME"
+                        "cannot {verb} {target}: {file} is named as a bucket, but the key is unknown. Run: bucketry adopt {target} --as NAME"
                     );
                 }
                 if counts_buckets && let Some(buckets) = &base.buckets {
@@ -189,7 +190,7 @@ impl Lake {
                 }
                 check_columns(&given, &known.fields)
                     .and_then(|()| check_layout(&layout.clone().bind(&known.fields)?, &base))
-                    .map_err(|cause| Error::Invalid(format!("cannot append to {target}: {cause}")))?;
+                    .map_err(|cause| Error::Invalid(format!("cannot {verb} {target}: {cause}")))?;
                 known.fields.clone()
             }
             _ => given,

@@ -72,6 +72,9 @@ fn find(
     resources: &Resources,
 ) -> Result<(Vec<DataFile>, Cache)> {
     let (mut files, cache) = match Path::new(name) {
+        path if path.exists() && !path.is_file() && !path.is_dir() => {
+            refuse!("{name} is a pipe or a device, which can be read only once. Save it to a file first.")
+        }
         path if path.exists() => {
             let folder = folder_at(path)?;
             (folder.snapshot(resources)?.listing.files, Cache::of(&folder))

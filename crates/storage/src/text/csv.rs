@@ -178,9 +178,9 @@ impl Table {
                 cells.truncate(first + width);
                 starts.push(start as u32);
             } else {
-                let (found, delimiter) = (record.len(), char::from(self.dialect.delimiter));
+                let (found, delimiter) = (bucketry_layout::size::counted(record.len() as u64, "cell"), char::from(self.dialect.delimiter));
                 return Err(block.fault(start, format_args!(
-                    "found {found} cells, but there are {width} columns separated by {delimiter:?}. Mend the line or, \
+                    "found {found}, but there are {width} columns separated by {delimiter:?}. Mend the line or, \
                      if the file was misread, use --delimiter or --skip-rows."
                 )));
             }

@@ -10,6 +10,7 @@ use super::numbers::{self, Number};
 use super::{TextOptions, json};
 use crate::Result;
 
+const GIVE_UP: u64 = 16;
 const SEPARATORS: [u8; 2] = *b".,";
 const ORDERS: [DateOrder; 3] = [DateOrder::DayFirst, DateOrder::MonthFirst, DateOrder::YearFirst];
 
@@ -97,6 +98,9 @@ struct Evidence {
     numbers: [Numbers; 2],
     date_misses: [u64; 3],
     has_time: bool,
+        values: u64,
+    /// The first cell that is neither a number nor a date.
+    odd_cell: Doubt,
     number_doubt: Doubt,
     date_doubt: Doubt,
     nested: Option<DataType>,
@@ -115,10 +119,10 @@ impl Evidence {
             (self.nested, self.has_value) = (Some(json::unite(&before, &own)), true);
             return;
         }
-        self.has_value = true;
+        (self.has_value, self.values) = (true, self.values + 1);
         self.not_boolean = self.not_boolean || form != Form::Bare || boolean(cell).is_none();
         // A reading that has failed often is not tried again. A few failures may be typing errors in a declared column.
-        const GIVE_UP: u64 = 16;
+        
         for (numbers, separator) in
             self.numbers.iter_mut().zip(SEPARATORS).filter(|(numbers, _)| numbers.misses < GIVE_UP)
         {
@@ -137,6 +141,9 @@ impl Evidence {
         let moments =
             [0, 1, 2].map(|at| (self.date_misses[at] < GIVE_UP).then(|| Moment::parse(cell, ORDERS[at])).flatten());
         self.date_misses.iter_mut().zip(&moments).for_each(|(misses, moment)| *misses += u64::from(moment.is_none()));
+        if self.odd_cell.is_none() && self.numbers.iter().all(|numbers| numbers.misses > 0) && !self.date_misses.contains(&0) {
+            self.odd_cell = doubt();
+        }
         self.has_time |= moments.iter().flatten().any(|moment| moment.time.is_some());
         if self.date_doubt.is_none()
             && moments.iter().flatten().any(|moment| Some(moment) != moments.iter().flatten().next())
@@ -159,6 +166,8 @@ impl Evidence {
         self.has_value |= other.has_value;
         self.not_boolean |= other.not_boolean;
         self.has_time |= other.has_time;
+        self.values += other.values;
+        self.odd_cell = self.odd_cell.take().into_iter().chain(other.odd_cell).min();
         self.allows_decimal_comma |= other.allows_decimal_comma;
         self.numbers.iter_mut().zip(other.numbers).for_each(|(own, other)| own.merge(other));
         self.date_misses.iter_mut().zip(other.date_misses).for_each(|(own, other)| *own += other);
@@ -294,6 +303,15 @@ impl Survey {
         }
         all.columns.sort_by_key(|evidence| evidence.first_seen);
         all
+    }
+
+        /// Names the cells that alone keep a column of numbers or dates from being one.
+    pub fn warnings<'a>(&'a self, declared: &'a dyn Fn(&str) -> Option<DataType>) -> impl Iterator<Item = String> + 'a {
+        self.columns.iter().filter(|evidence| declared(&evidence.name).is_none()).filter_map(|evidence| {
+            let misses = evidence.numbers.iter().map(|numbers| numbers.misses).chain(evidence.date_misses).min()?;
+            let (_, cell) = evidence.odd_cell.as_ref().filter(|_| misses < GIVE_UP && 3 * misses <= evidence.values)?;
+            Some(format!("{cell} makes column '{}' text. If it means no value, pass --null-value; --schema sets the type.", evidence.name))
+        })
     }
 
     pub fn decide(

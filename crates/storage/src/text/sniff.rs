@@ -103,6 +103,13 @@ pub fn table(blocks: &mut Blocks, options: &TextOptions) -> Result<Table> {
     let Some((first, below)) = records[titles..].split_first() else {
         return Ok(Table { dialect, names: Vec::new(), header: Vec::new() });
     };
+    // A gap, or names above numbers or dates, shows that the lines above are a title and not the header of ragged rows.
+    let has_gap = titles > 0 && records[titles - 1].end < first.start;
+    let has_typed_rows = below.iter().any(|record| record.cells.iter().any(|cell| evidence::is_typed(cell)));
+    if titles > 0 && !has_gap && !has_typed_rows {
+        let advice = "this line has fewer cells than those below. If it is a title, pass --skip-rows; if it is the header, pass --delimiter.";
+        return Err(blocks.pending.fault(records[0].start, advice));
+    }
     if first.cells.len() > types::MAX_COLUMNS {
         return Err(blocks.pending.fault(
             first.start,

@@ -1,4 +1,4 @@
-//! The ascending join keys of a batch, and the pairs of rows that two such batches match in.
+//! The ascending keys of a batch, and the pairs of rows that two such batches match in.
 
 use std::cmp::Ordering;
 
@@ -84,6 +84,35 @@ impl Keys {
         with_comparison!(self, self, |compare| (self.first..self.len)
             .rfind(|&row| compare(row, self.len - 1).is_ne())
             .map_or(self.first, |row| row + 1))
+    }
+
+    /// Compares the last keys of two batches.
+    pub fn compare_last(&self, other: &Self) -> Ordering {
+        with_comparison!(self, other, |compare| compare(self.len - 1, other.len - 1))
+    }
+
+    /// Where the rows end that are at most the last key of `other`.
+    pub fn end_of_last(&self, other: &Self) -> usize {
+        with_comparison!(self, other, |compare| {
+            let (mut low, mut high) = (self.first, self.len);
+            while low < high {
+                let middle = low.midpoint(high);
+                if compare(middle, other.len - 1).is_le() { low = middle + 1 } else { high = middle }
+            }
+            low
+        })
+    }
+
+    /// The rows in the order of their keys, for a batch of ascending runs with no nulls.
+    pub fn order(&self) -> Vec<u32> {
+        let mut rows: Vec<u32> = (0..self.len as u32).collect();
+        match &self.values {
+            Values::Ints(keys) => {
+                bucketry_storage::sort_by_number(&mut rows, |row| keys[row].cast_unsigned() ^ (1 << 63))
+            }
+            Values::Bytes(keys) => rows.sort_by_key(|&row| keys.value(row as usize)),
+        }
+        rows
     }
 
     pub fn is_unique(&self) -> bool {
