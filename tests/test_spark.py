@@ -65,10 +65,10 @@ def test_both_can_write_to_one_table(lake, spark, register):
     ids=["bigint", "string"],
 )
 def test_sparks_pruned_lookup_finds_each_key(lake, spark, register, keys):
-    lake.write(pa.table({"k": keys}), "t", "--bucket-by", "k", "--buckets", 64)
+    lake.write(pa.table({"k": keys}), "t", "--bucket-by", "k", "--buckets", 16)
     register("t")
     lookups = spark.sql(" UNION ALL ".join(f"SELECT k FROM t WHERE k = {key!r} GROUP BY k" for key in keys))
-    assert len(re.findall("SelectedBucketsCount: 1 out of 64", plan(lookups))) == len(keys)
+    assert len(re.findall("SelectedBucketsCount: 1 out of 16", plan(lookups))) == len(keys)
     assert sorted(row.k for row in lookups.collect()) == sorted(keys)
 
 
