@@ -14,7 +14,7 @@ TOPICS = [*SETTINGS, "queries"]
 USE = "USE corpus;"
 
 # Words that show a bug, or the engine's insides, where the user needs a reason.
-UNCLEAR = re.compile(r"internal error|bug in DataFusion|Span\(|Ident \{", re.IGNORECASE)
+UNCLEAR = re.compile(r"internal error|should not be called|bug in DataFusion|Span\(|Ident \{", re.IGNORECASE)
 
 
 @pytest.fixture(scope="module")
@@ -62,7 +62,7 @@ def test_expressions_have_sparks_types_and_values(reference, module_lake, settin
     faults = [
         difference(line, expected, got)
         for line, expected, got in zip(lines, theirs, ours, strict=True)
-        if not corpus.agree(line, expected, got) or (isinstance(expected, Refusal) and setting in corpus.MAIN_SETTINGS)
+        if not corpus.agree(line, expected, got)
     ]
     assert not faults, "\n".join(faults)
 

@@ -2,7 +2,7 @@
 
 A file holds one expression a line, or one query in `queries.txt`. `--` starts a comment line. `! ` marks a line
 that Spark refuses: the tests check the mark, so a misspelt line cannot pass as an error on both sides.
-`unsupported.txt` repeats the lines that Spark answers and Bucketry refuses.
+`unsupported.txt` repeats the lines that Spark answers and Bucketry refuses; a line leaves it once it is supported.
 """
 
 import math
@@ -49,11 +49,18 @@ class Setting:
     topic: str
     clauses: str = ""
     zone: str = "UTC"
+    group_by: str = ""
 
     def __str__(self) -> str:
-        return f"{self.topic} {self.clauses} in {self.zone}"
+        return f"{self.topic} {self.clauses} in {self.zone}" + (f" by {self.group_by}" if self.group_by else "")
 
     def query(self, expressions: list[str]) -> str:
+        if self.group_by:
+            # Spark's optimiser fails on typeof(aggregate) beside a GROUP BY, so a subquery does the grouping.
+            named = ", ".join(f"{e} AS e{n}" for n, e in enumerate(expressions))
+            groups = f"SELECT {self.group_by} AS label, {named} {self.clauses} GROUP BY {self.group_by}"
+            outer = Setting(self.topic, f"FROM ({groups}) ORDER BY label")
+            return outer.query([f"e{n}" for n in range(len(expressions))])
         pairs = (f"typeof({e}) AS type{n}, CAST(({e}) AS STRING) AS text{n}" for n, e in enumerate(expressions))
         return f"SELECT {', '.join(pairs)} {self.clauses}"
 
@@ -73,7 +80,7 @@ FURTHER_SETTINGS = [
     Setting("timestamps", zone=NEW_YORK),
     Setting("columns", EACH_ROW, NEW_YORK),
     Setting("aggregates", "FROM samples WHERE id < 0"),
-    Setting("aggregates", "FROM samples GROUP BY g ORDER BY g"),
+    Setting("aggregates", "FROM samples", group_by="g"),
 ]
 
 Values = list[tuple[str, str | None]]
@@ -99,7 +106,7 @@ def evaluate(
 
 def agree(expression: str, expected: Values | Refusal, got: Values | Refusal) -> bool:
     if isinstance(expected, Refusal) or isinstance(got, Refusal):
-        return isinstance(expected, Refusal) and isinstance(got, Refusal)
+        return False
 
     def last_place_differs(left, right) -> bool:
         if not (INEXACT.match(expression) and left[0] == right[0] == "double" and left[1] and right[1]):
