@@ -66,7 +66,7 @@ impl Lake {
         if !is_sorted && request.sort_by.is_none() {
             table.definition.layout.sort_by.clear();
         } else if !is_sorted {
-            self.warn(format!("some files of {name} are not in the order given. Run: bucketry compact {name}"));
+            self.warn(format!("some files of {name} are not in the order given. Sort them with: bucketry write {name} --to {name} --mode overwrite"));
         }
         table.trust(self)?;
         if self.catalog().create(name, &Entry::Table(table.definition.clone()))? {

@@ -8,6 +8,7 @@ mod cast;
 mod collections;
 mod dates;
 mod functions;
+mod guards;
 mod kernel;
 mod numbers;
 mod relations;
@@ -126,6 +127,7 @@ impl<'a> Scope<'a> {
         let options = ParserOptions { default_null_ordering: NullOrdering::NullsMin, ..ParserOptions::new() };
         let plan =
             SqlToRel::new_with_options(&context, options).sql_statement_to_plan(Statement::Query(lowered.query))?;
+        let plan = guards::finish(plan, zone)?;
         let spellings = self.spellings.lock();
         let name = |planned: &String| lowered.names.get(planned).or(spellings.get(planned)).unwrap_or(planned).clone();
         let names = plan.schema().fields().iter().map(|field| name(field.name())).collect();

@@ -106,7 +106,8 @@ pub fn physical(lake: &Lake, logical: &LogicalPlan) -> crate::Result<(Plan, Arc<
     environment = environment.with_disk_manager_builder(disk);
     let builder =
         SessionStateBuilder::new().with_config(session_config(lake)).with_runtime_env(environment.build_arc()?);
-    let state = builder.with_physical_optimizer_rules(Vec::new()).build();
+    let mut state = builder.with_physical_optimizer_rules(Vec::new()).build();
+    state.mark_start_execution();
 
     let logical = state.optimize(logical)?;
     let stock = DefaultPhysicalPlanner::with_extension_planners(vec![Arc::new(arrange::Extension)]);

@@ -45,7 +45,6 @@ impl Lake {
                     self.warn(format!("the setting {key} has no effect in Bucketry"));
                 }
             }
-            Statement::Optimize { .. } => refuse!("OPTIMIZE is not supported"),
             other => return self.show(other).map(Some),
         }
         Ok(None)

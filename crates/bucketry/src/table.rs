@@ -57,12 +57,18 @@ impl Lake {
     pub(crate) fn table(&self, target: &Target) -> Result<Table> {
         let version = self.version(target)?;
         if version.definition.is_some() && !version.snapshot.listing.exists {
-            self.warn(format!("the folder of {target}, {}, does not exist, so the table has no rows", version.folder.root().display()));
+            self.warn(format!(
+                "the folder of {target}, {}, does not exist, so the table has no rows",
+                version.folder.root().display()
+            ));
         }
         let table = version.open(self, target)?;
         if let (Some(file), []) = (table.dataset.unread.first(), &table.dataset.members[..]) {
             let layout = &table.definition.layout;
-            refuse!("no file of {target} lies where its layout ({layout}) says; one is {}. Drop the table and adopt its folder again.", file.path);
+            refuse!(
+                "no file of {target} lies where its layout ({layout}) says; one is {}. Drop the table and adopt its folder again.",
+                file.path
+            );
         }
         if let Some(file) = table.dataset.unread.first() {
             let count = size::counted(table.dataset.unread.len() as u64, "file");
@@ -147,7 +153,7 @@ impl Table {
         let buckets = verdicts.iter().zip(&self.dataset.members).map(bucket).collect::<Result<Vec<_>, _>>();
         if let Err(fault) = &buckets {
             let target = &self.target;
-            lake.warn(format!("bucket planning is off for {target}: {fault}. Answers stay right here, but Spark's may not. Run: bucketry compact {target}"));
+            lake.warn(format!("bucket planning is off for {target}: {fault}. Answers stay right here, but Spark's may not. Repair it with: bucketry write {target} --to {target} --mode overwrite"));
         }
         Ok(Trust { buckets: buckets.map_err(Arc::from), sorted: verdicts.iter().all(|verdict| verdict.sorted) })
     }

@@ -14,7 +14,7 @@ const PATIENCE: Duration = Duration::from_millis(400);
 
 pub struct Terminal {
     interrupted: Arc<AtomicBool>,
-        is_visible: bool,
+    is_visible: bool,
     warned: Mutex<std::collections::HashSet<String>>,
     /// The bar of the current stage, and when the first stage began.
     progress: Mutex<Option<(ProgressBar, Instant)>>,
@@ -28,7 +28,12 @@ impl Terminal {
             flag::register_conditional_default(signal, interrupted.clone())?;
             flag::register(signal, interrupted.clone())?;
         }
-        Ok(Arc::new(Self { interrupted, is_visible: std::io::stderr().is_terminal(), warned: Mutex::default(), progress: Mutex::default() }))
+        Ok(Arc::new(Self {
+            interrupted,
+            is_visible: std::io::stderr().is_terminal(),
+            warned: Mutex::default(),
+            progress: Mutex::default(),
+        }))
     }
 
     fn progress(&self) -> MutexGuard<'_, Option<(ProgressBar, Instant)>> {

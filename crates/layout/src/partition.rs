@@ -27,9 +27,12 @@ pub fn folders(names: &[String], columns: &[ArrayRef], zone: Tz) -> Result<Vec<S
         let texts = text::strings(column, zone)?;
         if matches!(column.data_type(), DataType::Timestamp(_, Some(_))) && zone != Tz::UTC {
             let read_back = values(&texts.clone().into(), column.data_type(), zone)?;
-            if let Some(row) = arrow::compute::kernels::cmp::distinct(column, &read_back)?.values().set_indices().next() {
+            if let Some(row) = arrow::compute::kernels::cmp::distinct(column, &read_back)?.values().set_indices().next()
+            {
                 let shown = texts[row].as_deref().unwrap_or_default();
-                refuse!("{shown} in partition column '{name}' comes twice in {zone}, so its folder would be read as the other instant. Write with --time-zone UTC.");
+                refuse!(
+                    "{shown} in partition column '{name}' comes twice in {zone}, so its folder would be read as the other instant. Write with --time-zone UTC."
+                );
             }
         }
         for (folder, value) in folders.iter_mut().zip(texts) {

@@ -5,7 +5,7 @@ use std::fmt::LowerExp;
 use arrow::array::{Array, AsArray};
 use arrow::datatypes::*;
 use arrow::util::display::{ArrayFormatter, FormatOptions};
-use chrono::{DateTime, NaiveDateTime, Offset, TimeDelta, TimeZone};
+use chrono::{DateTime, Datelike, NaiveDateTime, Offset, TimeDelta, TimeZone};
 pub use chrono_tz::Tz;
 
 use crate::{Error, Result};
@@ -28,18 +28,30 @@ pub fn parse_zone(name: &str) -> Result<Tz> {
     })
 }
 
+/// The zone tables end with 2099. A later moment is looked up in a year with the same calendar.
+fn within_rules(moment: NaiveDateTime) -> NaiveDateTime {
+    if moment.year() < 2100 {
+        return moment;
+    }
+    let mut same_dates = (2060..2100).filter_map(|year| moment.with_year(year));
+    same_dates.find(|other| other.weekday() == moment.weekday()).unwrap_or(moment)
+}
+
 /// Microseconds since the epoch of a wall-clock time. As in Java, an overlap takes the earlier instant, and a time
 /// in a gap moves forward by the gap's length.
 pub fn instant(local: NaiveDateTime, zone: Tz) -> i64 {
-    let offset = zone.offset_from_local_datetime(&local).earliest();
-    let offset = offset.unwrap_or_else(|| zone.offset_from_utc_datetime(&(local - TimeDelta::days(1))));
+    let ruled = within_rules(local);
+    let offset = zone.offset_from_local_datetime(&ruled).earliest();
+    let offset = offset.unwrap_or_else(|| zone.offset_from_utc_datetime(&(ruled - TimeDelta::days(1))));
     local.and_utc().timestamp_micros() - i64::from(offset.fix().local_minus_utc()) * 1_000_000
 }
 
 /// The wall-clock time of an instant.
 pub fn wall_clock(micros: i64, zone: Tz) -> Result<NaiveDateTime> {
     let utc = DateTime::from_timestamp_micros(micros);
-    let local = utc.and_then(|utc| utc.naive_utc().checked_add_offset(utc.with_timezone(&zone).offset().fix()));
+    let local = utc.and_then(|utc| {
+        utc.naive_utc().checked_add_offset(zone.offset_from_utc_datetime(&within_rules(utc.naive_utc())).fix())
+    });
     local.ok_or_else(|| Error(format!("the timestamp {micros} (in microseconds) is out of range")))
 }
 

@@ -157,8 +157,6 @@ impl<'a> Reader<'a> {
             let (key, value) =
                 text.split_once('=').map_or((plain(&text), None), |(key, value)| (plain(key), Some(plain(value))));
             Statement::Set { key: Some(key).filter(|key| !key.is_empty() && key != "-v"), value }
-        } else if self.take("OPTIMIZE") {
-            self.optimize()?
         } else if self.take("TABLE") {
             let table = self.rest()?;
             Statement::Query(crate::parse_query(&format!("SELECT * FROM {table}"))?)
@@ -167,7 +165,7 @@ impl<'a> Reader<'a> {
         } else {
             refuse!(
                 "'{}' does not start a supported statement. They are SELECT, EXPLAIN, CREATE, INSERT, DROP, USE, SHOW, \
-                 DESCRIBE, MSCK REPAIR, OPTIMIZE and SET.",
+                 DESCRIBE, MSCK REPAIR and SET.",
                 self.peek()
             )
         })
@@ -246,23 +244,5 @@ impl<'a> Reader<'a> {
         } else {
             return Err(self.expected("DATABASES, TABLES, VIEWS, PARTITIONS or CREATE TABLE"));
         })
-    }
-
-    fn optimize(&mut self) -> Result<Statement> {
-        let table = self.name()?;
-        let condition = |reader: &mut Self| reader.parser.parse_expr().map(drop).map_err(syntax_error);
-        let filter = self.take("WHERE").then(|| self.text_of(condition)).transpose()?;
-        let cluster_by = match self.take("ZORDER BY") {
-            true if self.peek() == Token::LParen => self.list(Self::identifier)?,
-            true => self
-                .parser
-                .parse_comma_separated(Parser::parse_identifier)
-                .map_err(syntax_error)?
-                .into_iter()
-                .map(|name| name.value)
-                .collect(),
-            false => Vec::new(),
-        };
-        Ok(Statement::Optimize { table, filter, cluster_by })
     }
 }

@@ -195,7 +195,8 @@ impl Lowering<'_> {
             if function.name.0.len() > 1 && !self.in_definition {
                 refuse!("the function {} is not supported", function.name);
             }
-            if function.name.0.len() == 1 {
+            // The engine knows its one generator only by this plain name.
+            if function.name.0.len() == 1 && !(self.in_definition && function.name.to_string() == "unnest") {
                 *expr = self.expand(&function.clone())?;
             }
         } else if let Some(literal) = literals::typed(expr)? {
@@ -209,6 +210,11 @@ impl VisitorMut for Lowering<'_> {
     type Break = Error;
 
     fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Error> {
+        if matches!(*query.body, SetExpr::Insert(_) | SetExpr::Update(_) | SetExpr::Delete(_) | SetExpr::Merge(_)) {
+            return ControlFlow::Break(Error(
+                "WITH before a change is not supported. Write INSERT INTO t WITH ... SELECT ...".to_owned(),
+            ));
+        }
         naming::expand_order_by_all(query);
         ControlFlow::Continue(())
     }

@@ -69,11 +69,6 @@ pub enum Statement {
         key: Option<String>,
         value: Option<String>,
     },
-    Optimize {
-        table: Name,
-        filter: Option<String>,
-        cluster_by: Vec<String>,
-    },
 }
 
 #[derive(Debug, Clone, Default)]

@@ -3,15 +3,15 @@
 use std::any::TypeId;
 
 use bucketry_layout::refuse;
-use sqlparser::ast::Expr;
-use sqlparser::dialect::{Dialect, GenericDialect, SparkSqlDialect};
+use sqlparser::ast::{BinaryOperator, Expr};
+use sqlparser::dialect::{Dialect, GenericDialect, Precedence};
 use sqlparser::keywords::Keyword;
 use sqlparser::parser::{Parser, ParserError};
-use sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
+use sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer, Word};
 
 use crate::{Error, MAX_CHAIN, MAX_NESTING, Result};
 
-/// sqlparser's Spark dialect, with what that lacks: backslash escapes, hints and the generic forms of joins and types.
+/// Spark's grammar. sqlparser's own Spark dialect lacks backslash escapes and hints, and binds `DIV` too loosely.
 #[derive(Debug)]
 struct Spark;
 
@@ -37,7 +37,19 @@ impl Dialect for Spark {
     }
 
     fn parse_infix(&self, parser: &mut Parser, left: &Expr, precedence: u8) -> Option<Result<Expr, ParserError>> {
-        SparkSqlDialect {}.parse_infix(parser, left, precedence)
+        let op = match parser.parse_one_of_keywords(&[Keyword::DIV, Keyword::RLIKE, Keyword::REGEXP])? {
+            Keyword::DIV => BinaryOperator::MyIntegerDivide,
+            _ => BinaryOperator::Regexp,
+        };
+        Some(parser.parse_subexpr(precedence).map(|right| Expr::BinaryOp {
+            left: Box::new(left.clone()),
+            op,
+            right: Box::new(right),
+        }))
+    }
+
+    fn get_next_precedence(&self, parser: &Parser) -> Option<Result<u8, ParserError>> {
+        (parser.peek_token_ref().token == Token::StringConcat).then(|| Ok(self.prec_value(Precedence::PlusMinus)))
     }
 
     enable! {
@@ -91,6 +103,9 @@ pub fn decoded(raw: &[TokenWithSpan]) -> Result<Vec<TokenWithSpan>> {
                 word.value = word.value.replace("``", "`");
                 word.quote_style = word.quote_style.filter(|_| is_path);
                 Token::Word(word)
+            }
+            Token::Word(word) if tokens.last().is_some_and(|last| last.token == Token::Period) => {
+                Token::Word(Word { keyword: Keyword::NoKeyword, ..word })
             }
             Token::Number(digits, true) => Token::Number(digits + "L", false),
             other => other,

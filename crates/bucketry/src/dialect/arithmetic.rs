@@ -68,7 +68,7 @@ pub fn resolve(scope: Scope, operation: Operation, left: Expr, right: Expr, or_n
         .of(operands));
     }
     // A literal whole number counts only the digits that it has.
-    let digits = |expr: &Expr, data_type: &DataType| match integer(expr) {
+    let digits = |expr: &Expr, data_type: &DataType| match integer(expr).filter(|_| *data_type != DataType::Int8) {
         Some(value) => (value.unsigned_abs().max(1).ilog10() as i32 + 1, 0),
         None => as_decimal(data_type).or(as_decimal(&shared)).unwrap_or_default(),
     };

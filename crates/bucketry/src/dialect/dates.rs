@@ -146,6 +146,17 @@ pub fn arithmetic(scope: Scope, operation: Operation, left: Expr, right: Expr) -
                 if span / DAY == 0 { micros } else { moved()? }.checked_add(span % DAY)
             })
         }
+        (Operation::Add | Operation::Subtract, Date32 | Timestamp(..), Interval(IntervalUnit::MonthDayNano)) => {
+            let op = if sign < 0 {
+                datafusion::logical_expr::Operator::Minus
+            } else {
+                datafusion::logical_expr::Operator::Plus
+            };
+            if from != Date32 && zone != Tz::UTC {
+                fail!("adding a calendar interval to a timestamp is not supported outside UTC");
+            }
+            Ok(datafusion::logical_expr::binary_expr(left, op, right))
+        }
         (Operation::Subtract, Date32, Date32) => {
             build!(DAYS, vec![left, right], <Date32Type, Date32Type, IntervalDayTimeType>, |end, start| Some(IntervalDayTime::new(end.checked_sub(start)?, 0)))
         }
@@ -320,6 +331,20 @@ pub fn truncate(scope: Scope, unit: &Expr, moment: Expr) -> Result<Expr> {
         ) as _)
     };
     Ok(Kernel::new(name, types::timestamp(), evaluate).of(vec![scope.cast(moment, &types::timestamp())?]))
+}
+
+/// `from_utc_timestamp`, or with `to_utc` its inverse.
+pub fn shift(scope: Scope, moment: Expr, zone: &Expr, to_utc: bool) -> Result<Expr> {
+    let zone = text::parse_zone(constant_text(zone, "a time zone")?).map_err(engine)?;
+    let (from, to) = if to_utc { (Tz::UTC, zone) } else { (zone, Tz::UTC) };
+    let evaluate = move |arrays: &[ArrayRef]| {
+        let moved = |micros| Ok::<_, bucketry_layout::Error>(text::instant(text::wall_clock(micros, from)?, to));
+        let moved: TimestampMicrosecondArray =
+            arrays[0].as_primitive::<TimestampMicrosecondType>().try_unary(moved).map_err(engine)?;
+        Ok(Arc::new(moved.with_timezone("UTC")) as _)
+    };
+    Ok(Kernel::new(format!("shift[{from}, {to}]"), types::timestamp(), evaluate)
+        .of(vec![scope.cast(moment, &types::timestamp())?]))
 }
 
 /// A count of microseconds times `factor`, as a timestamp.

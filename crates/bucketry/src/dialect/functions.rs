@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, LazyLock};
 
-use arrow::array::{ArrayRef, Int32Array};
+use arrow::array::{Array, ArrayRef, Int32Array};
 use arrow::datatypes::DataType;
 use bucketry_layout::{hash, types};
 use datafusion::common::Result;
@@ -92,6 +92,69 @@ pub fn resolve(scope: Scope, name: &str, all: Vec<Expr>) -> Result<Expr> {
         ("cast", [to]) => {
             scope.cast_with(first, &types::parse_type(constant_text(to, "a type")?).map_err(engine)?, or_null)
         }
+        // A cast of a literal is no literal to the rules of decimal arithmetic.
+        ("explicit", _) if first.as_literal().is_some() && scope.type_of(&first)?.is_integer() => {
+            Ok(datafusion::logical_expr::cast(first.clone(), scope.type_of(&first)?))
+        }
+        ("explicit", _) => Ok(first),
+        ("only", [allowed, value]) => {
+            let (allowed, own) = (constant_text(allowed, "a list of types")?, types::sql_name(&scope.type_of(value)?));
+            if !allowed.split(' ').any(|kind| own == kind || (kind.ends_with('<') && own.starts_with(kind))) {
+                fail!("{} is not supported for {own}", constant_text(&first, "a name")?);
+            }
+            Ok(value.clone())
+        }
+        ("or_fail", [value, message]) => {
+            let message = constant_text(message, "a message")?.to_owned();
+            let check = move |arrays: &[ArrayRef]| match (0..arrays[0].len())
+                .any(|row| arrays[0].is_null(row) && arrays[1].is_valid(row))
+            {
+                true => fail!("{message}"),
+                false => Ok(arrays[0].clone()),
+            };
+            Ok(Kernel::new("or_fail", super::engine_type(&scope.type_of(&first)?), check)
+                .of(vec![first, value.clone()]))
+        }
+        ("xxhash64", _) => {
+            let all = with_first(first, rest);
+            for kind in all.iter().map(|argument| scope.type_of(argument)) {
+                // The library hashes a wide decimal unlike Spark.
+                let (kind, mut is_wide) = (kind?, false);
+                types::map_leaves(&kind, &mut |leaf| {
+                    is_wide |= matches!(leaf, DataType::Decimal128(19.., _));
+                    leaf.clone()
+                });
+                if is_wide || !hash::is_hashable(&kind) {
+                    fail!("xxhash64 is not supported for {}", types::sql_name(&kind));
+                }
+            }
+            Ok(spark::hash::xxhash64().call(all))
+        }
+        ("format_string", _) => {
+            // The library rounds and prints fractions unlike Java.
+            let exact = |value: Expr| match scope.type_of(&value)? {
+                kind if kind.is_integer() || matches!(kind, DataType::Utf8 | DataType::Boolean | DataType::Null) => {
+                    Ok(value)
+                }
+                kind => fail!(
+                    "format_string is not supported for {}. Cast the value to a string first.",
+                    types::sql_name(&kind)
+                ),
+            };
+            Ok(spark::string::format_string()
+                .call(with_first(first, rest).into_iter().map(exact).collect::<Result<_>>()?))
+        }
+        ("elt", [_, ..]) => {
+            let choices = rest.into_iter().map(|choice| scope.cast(choice, &DataType::Utf8)).collect::<Result<_>>()?;
+            collections::element(
+                scope,
+                collections::array(scope, choices)?,
+                arithmetic::resolve(scope, Operation::Subtract, scope.cast(first, &DataType::Int32)?, lit(1), false)?,
+                0,
+                false,
+            )
+        }
+        ("from_utc" | "to_utc", [zone]) => dates::shift(scope, first, zone, base == "to_utc"),
         ("typeof", _) => match scope.type_of(&first)? {
             DataType::Interval(_) | DataType::Duration(_) => fail!("typeof an interval is not supported"),
             own => Ok(lit(types::sql_name(&own))),
@@ -116,6 +179,7 @@ pub fn resolve(scope: Scope, name: &str, all: Vec<Expr>) -> Result<Expr> {
         }
 
         ("numeric", _) => Ok(numbers::numeric(scope, first)?.0),
+        ("one_zero", _) => scope.one_zero(first),
         ("tidy", _) => numbers::tidy(scope, first),
         ("negative", _) => numbers::negative(scope, first),
         ("abs", _) => numbers::abs(scope, first),

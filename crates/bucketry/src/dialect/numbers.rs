@@ -146,6 +146,9 @@ pub fn extreme(scope: Scope, mut call: Expr) -> Result<Expr> {
         _ => return Ok(call),
     };
     let own = scope.type_of(argument)?;
+    if own.is_nested() {
+        fail!("min and max of {} are not supported", types::sql_name(&own));
+    }
     if !own.is_floating() {
         return Ok(call);
     }

@@ -57,7 +57,10 @@ fn each<T, A: FromIterator<Option<T>> + arrow::array::Array + 'static>(
 }
 
 pub fn matches(scope: Scope, text: Expr, pattern: &Expr) -> Result<Expr> {
-    let regex = regex(pattern)?;
+    // In Java a last `$` also matches before a final line break.
+    let anchored =
+        constant_text(pattern, "a regular expression")?.strip_suffix('$').filter(|start| !start.ends_with('\\'));
+    let regex = regex(&anchored.map_or_else(|| pattern.clone(), |start| lit(format!("{start}(?:\r\n|\n|\r)?$"))))?;
     each::<_, arrow::array::BooleanArray>(scope, format!("rlike[{regex}]"), DataType::Boolean, text, move |text| {
         regex.is_match(text)
     })

@@ -13,8 +13,9 @@ use datafusion::logical_expr::{BinaryExpr, Case, Expr, ExprSchemable, LogicalPla
 use datafusion::scalar::ScalarValue;
 use datafusion::sql::sqlparser::ast::BinaryOperator;
 
+use super::arithmetic::{self, Operation};
 use super::kernel::{Kernel, fail};
-use super::{DAY_TIME, cast, collections, engine_type, functions};
+use super::{DAY_TIME, cast, collections, engine_type, functions, guards};
 
 #[derive(Debug)]
 pub struct Typing {
@@ -140,6 +141,16 @@ impl Scope<'_> {
         }
     }
 
+    /// To Spark -0.0 equals 0.0, and Arrow orders it first. Adding zero makes them one.
+    pub fn one_zero(self, expr: Expr) -> Result<Expr> {
+        let own = self.type_of(&expr)?;
+        if own.is_floating() {
+            arithmetic::resolve(self, Operation::Add, expr, self.cast(lit(0), &own)?, false)
+        } else {
+            Ok(expr)
+        }
+    }
+
     fn compare(self, left: Expr, op: Operator, right: Expr) -> Result<Expr> {
         let (op, pair) = match op.swap().filter(|_| left.as_literal().is_some()) {
             Some(swapped) => (swapped, vec![right, left]),
@@ -167,7 +178,8 @@ impl Scope<'_> {
                 Expr::Case(Case::new(expr, when_then_expr.into_iter().map(branch).collect::<Result<_>>()?, otherwise))
             }
             Expr::InList(InList { expr, list, negated }) => {
-                let mut all = self.comparable([*expr].into_iter().chain(list).collect())?;
+                let all = self.comparable([*expr].into_iter().chain(list).collect())?;
+                let mut all = all.into_iter().map(|value| self.one_zero(value)).collect::<Result<Vec<_>>>()?;
                 all.remove(0).in_list(all, negated)
             }
             Expr::InSubquery(InSubquery { expr, mut subquery, negated }) => {
@@ -180,6 +192,13 @@ impl Scope<'_> {
                         LogicalPlanBuilder::from(subquery.subquery).project([wanted.alias("value")])?.build()?.into();
                 }
                 Expr::InSubquery(InSubquery::new(Box::new(self.cast(*expr, &common)?), subquery, negated))
+            }
+            Expr::WindowFunction(mut window) => {
+                let params = &mut window.params;
+                for key in params.partition_by.iter_mut().chain(params.order_by.iter_mut().map(|key| &mut key.expr)) {
+                    *key = self.one_zero(key.clone())?;
+                }
+                Expr::WindowFunction(window)
             }
             other => other,
         })
@@ -198,6 +217,12 @@ impl ExprPlanner for Typing {
         let scope = Scope { schema, zone: self.zone };
         let op = match raw.op {
             TYPING => return scope.resolve(raw.left).map(PlannerResult::Planned),
+            BinaryOperator::And => {
+                return guards::short_circuit(raw.left, Operator::And, raw.right).map(PlannerResult::Planned);
+            }
+            BinaryOperator::Or => {
+                return guards::short_circuit(raw.left, Operator::Or, raw.right).map(PlannerResult::Planned);
+            }
             BinaryOperator::Eq => Operator::Eq,
             BinaryOperator::NotEq => Operator::NotEq,
             BinaryOperator::Lt => Operator::Lt,
@@ -222,6 +247,6 @@ impl ExprPlanner for Typing {
         members
             .iter()
             .try_fold(column, |known, member| collections::subscript(scope, known, lit(member)))
-            .map(PlannerResult::Planned)
+            .map(|value| PlannerResult::Planned(value.alias(members.last().cloned().unwrap_or_default())))
     }
 }

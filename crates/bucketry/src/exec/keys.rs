@@ -122,30 +122,62 @@ impl Keys {
 
     /// Matches rows until either side ends, or about `limit` pairs are found.
     pub fn merge(&self, is_unique: bool, right: &Self, cursor: &mut Cursor, limit: usize) -> Pairs {
-        let ends = Cursor { left: self.len, right: right.len };
-        with_comparison!(self, right, |compare| if is_unique {
-            merge_unique(compare, cursor, ends)
-        } else {
-            merge_runs(compare, cursor, ends, limit)
-        })
+        if !is_unique || self.first == self.len {
+            return with_comparison!(self, right, |compare| merge_runs(
+                compare,
+                cursor,
+                Cursor { left: self.len, right: right.len },
+                limit
+            ));
+        }
+        // Each right row has at most one match, so its runs of equal keys are matched, and then spread over their rows.
+        let rows = cursor.right..right.end_of_last(self).max(cursor.right);
+        let (run_of, starts) = with_comparison!(right, right, |compare| runs(compare, rows.clone()));
+        let matches = with_comparison!(self, right, |compare| match_runs(compare, &mut cursor.left, &starts));
+        let mut pairs = Pairs {
+            left: run_of.iter().map(|&run| matches[run as usize]).collect(),
+            right: (rows.start as u32..rows.end as u32).collect(),
+        };
+        if matches.contains(&NO_MATCH) {
+            let mut kept = 0;
+            for at in 0..pairs.left.len() {
+                (pairs.left[kept], pairs.right[kept]) = (pairs.left[at], pairs.right[at]);
+                kept += usize::from(pairs.left[at] != NO_MATCH);
+            }
+            pairs.left.truncate(kept);
+            pairs.right.truncate(kept);
+        }
+        *cursor = Cursor { left: if rows.end < right.len { self.len } else { cursor.left }, right: rows.end };
+        pairs
     }
 }
 
-/// Each right row has at most one match. There is no branch on the keys, which a processor could not predict.
-fn merge_unique(compare: impl Fn(usize, usize) -> Ordering, cursor: &mut Cursor, ends: Cursor) -> Pairs {
-    let Cursor { left: mut i, right: mut j } = *cursor;
-    let (mut left, mut right, mut found) = (vec![0; ends.right - j + 1], vec![0; ends.right - j + 1], 0);
-    while i < ends.left && j < ends.right {
-        let order = compare(i, j);
-        (left[found], right[found]) = (i as u32, j as u32);
-        found += usize::from(order.is_eq());
-        i += usize::from(order.is_lt());
-        j += usize::from(order.is_ge());
+const NO_MATCH: u32 = u32::MAX;
+
+/// The run of equal keys that each row is in, and a row of each run. Like the next function, it has no branch on
+/// the keys, which a processor could not predict.
+fn runs(compare: impl Fn(usize, usize) -> Ordering, rows: std::ops::Range<usize>) -> (Vec<u32>, Vec<u32>) {
+    let (mut run_of, mut members, mut run) = (vec![0; rows.len()], vec![rows.start as u32; rows.len()], 0);
+    for (row, slot) in rows.clone().zip(&mut run_of).skip(1) {
+        run += usize::from(compare(row - 1, row).is_ne());
+        (*slot, members[run]) = (run as u32, row as u32);
     }
-    left.truncate(found);
-    right.truncate(found);
-    *cursor = Cursor { left: i, right: j };
-    Pairs { left, right }
+    members.truncate(run + 1);
+    (run_of, members)
+}
+
+/// The left row that equals each of some right rows, none of which is above the last left key.
+fn match_runs(compare: impl Fn(usize, usize) -> Ordering, left: &mut usize, right_rows: &[u32]) -> Vec<u32> {
+    let (mut matches, mut row, mut run) = (vec![NO_MATCH; right_rows.len()], *left, 0);
+    while let Some(&right_row) = right_rows.get(run) {
+        let order = compare(row, right_row as usize);
+        matches[run] = if order.is_eq() { row as u32 } else { NO_MATCH };
+        // The last run may go on in the next batch, so the left row that it matched is kept.
+        *left = row;
+        row += usize::from(order.is_le());
+        run += usize::from(order.is_ge());
+    }
+    matches
 }
 
 fn merge_runs(compare: impl Fn(usize, usize) -> Ordering, cursor: &mut Cursor, ends: Cursor, limit: usize) -> Pairs {

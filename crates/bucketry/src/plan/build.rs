@@ -92,12 +92,15 @@ impl Planner<'_> {
             return Ok(node.with_statistics(exec::statistics(plan)?).plan());
         }
         let mut inputs = plan.children().into_iter().map(|input| self.rewrite(input)).collect::<Result<Vec<_>>>()?;
-                let is_partitioned = plan.downcast_ref::<HashJoinExec>().is_some_and(|join| join.mode == PartitionMode::Partitioned);
+        let is_partitioned =
+            plan.downcast_ref::<HashJoinExec>().is_some_and(|join| join.mode == PartitionMode::Partitioned);
         if is_partitioned || locality::window_keys(plan).is_some_and(|keys| !keys.is_empty()) {
             // DataFusion would run a lone partition on one thread, and a small table's plan would differ from a large one's.
             for input in inputs.iter_mut().filter(|input| exec::partitions(input) == 1) {
                 let finished = self.late(input.clone())?;
-                *input = Node::new(Coalesce, vec![finished], input.schema(), 2).with_statistics(exec::statistics(input)?).plan();
+                *input = Node::new(Coalesce, vec![finished], input.schema(), 2)
+                    .with_statistics(exec::statistics(input)?)
+                    .plan();
             }
         }
         match plan.downcast_ref::<HashJoinExec>() {

@@ -289,5 +289,5 @@ fn check_layout(wanted: &Layout, table: &Layout) -> Result<()> {
         }
         _ => return Ok(()),
     };
-    refuse!("{fault}. Leave out {flags}, or run bucketry rewrite.")
+    refuse!("{fault}. Leave out {flags}, or rewrite the table with --mode overwrite.")
 }

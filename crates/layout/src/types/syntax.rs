@@ -149,7 +149,7 @@ impl Reader<'_> {
             "decimal" | "dec" | "numeric" => self.decimal()?,
             "interval" => self.interval()?,
             "array" | "map" | "struct" => {
-                self.expect('<')?;
+                let close = if word == "map" && self.take('(') { ')' } else { self.expect('<').map(|()| '>')? };
                 let nested = match word.as_str() {
                     "array" => array_of(self.data_type(depth + 1)?),
                     "struct" => DataType::Struct(self.fields(depth + 1)?),
@@ -159,7 +159,7 @@ impl Reader<'_> {
                         map_of(key, self.data_type(depth + 1)?)
                     }
                 };
-                self.expect('>')?;
+                self.expect(close)?;
                 nested
             }
             "" => return Err(self.unexpected("a type")),

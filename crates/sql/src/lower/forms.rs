@@ -30,6 +30,7 @@ fn operator_function(op: &BinaryOperator) -> Option<&'static str> {
         PGBitwiseShiftLeft => "shiftleft",
         PGBitwiseShiftRight => "shiftright",
         Spaceship => "equal_null",
+        Regexp => "rlike",
         _ => return None,
     })
 }
@@ -190,6 +191,57 @@ fn access(root: Expr, chain: Vec<AccessExpr>) -> Result<Expr> {
     })
 }
 
+/// In Spark, the columns of USING come first in `*`, and in a right or full join they hold the side that is there.
+fn put_shared_columns_first(select: &mut Select) -> Result<()> {
+    use JoinOperator::*;
+    let (mut shared, star) =
+        (Vec::<Ident>::new(), select.projection.iter().position(|item| matches!(item, SelectItem::Wildcard(_))));
+    for join in select.from.iter().flat_map(|from| &from.joins) {
+        match &join.join_operator {
+            Right(JoinConstraint::Using(_) | JoinConstraint::Natural)
+            | RightOuter(JoinConstraint::Using(_) | JoinConstraint::Natural)
+            | FullOuter(JoinConstraint::Using(_) | JoinConstraint::Natural) => {
+                refuse!(
+                    "a right or full join with USING or NATURAL is not supported. Write it with ON, and coalesce the keys."
+                )
+            }
+            Join(shape) | Inner(shape) | Left(shape) | LeftOuter(shape) | Semi(shape) | LeftSemi(shape)
+            | Anti(shape) | LeftAnti(shape)
+                if star.is_some() =>
+            {
+                match shape {
+                    JoinConstraint::Natural => {
+                        refuse!("* over a NATURAL join is not supported. Name the keys with USING.")
+                    }
+                    JoinConstraint::Using(names) => {
+                        let names: Vec<_> = names.iter().map(|name| Ident::new(name.to_string())).collect();
+                        shared.retain(|known| !names.iter().any(|name| name.value.eq_ignore_ascii_case(&known.value)));
+                        shared.splice(..0, names);
+                    }
+                    _ => {}
+                }
+            }
+            _ => {}
+        }
+    }
+    if let (Some(at), [first, rest @ ..]) = (star, &shared[..]) {
+        match &mut select.projection[at] {
+            SelectItem::Wildcard(options) if options.opt_except.is_none() && select.from.len() == 1 => {
+                let lower = |name: &Ident| Ident::new(name.value.to_ascii_lowercase());
+                options.opt_except = Some(ExceptSelectItem {
+                    first_element: lower(first),
+                    additional_elements: rest.iter().map(lower).collect(),
+                });
+            }
+            _ => refuse!("this form of * over a join with USING is not supported. Name the columns."),
+        }
+        select
+            .projection
+            .splice(at..at, shared.into_iter().map(|name| SelectItem::UnnamedExpr(Expr::Identifier(name))));
+    }
+    Ok(())
+}
+
 /// Refuses clauses that the engine would ignore.
 pub fn check_select(select: &mut Select) -> Result<()> {
     if select.into.is_some() || select.top.is_some() || select.prewhere.is_some() || !select.connect_by.is_empty() {
@@ -205,6 +257,7 @@ pub fn check_select(select: &mut Select) -> Result<()> {
             };
         }
     }
+    put_shared_columns_first(select)?;
     // In Spark a bare SEMI or ANTI join is a left one.
     for join in select.from.iter_mut().flat_map(|from| &mut from.joins) {
         match &join.join_operator {
@@ -218,6 +271,7 @@ pub fn check_select(select: &mut Select) -> Result<()> {
 
 pub fn check_table(table: &TableFactor) -> Result<()> {
     match table {
+        TableFactor::Derived { lateral: true, .. } => refuse!("LATERAL is not supported"),
         TableFactor::Table { sample: None, version: None, .. }
         | TableFactor::Derived { sample: None, .. }
         | TableFactor::NestedJoin { .. } => Ok(()),

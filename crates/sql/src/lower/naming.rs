@@ -23,6 +23,8 @@ fn pretty(expr: &Expr) -> String {
         Expr::Nested(inner) => pretty(inner),
         Expr::Value(ValueWithSpan { value: Value::SingleQuotedString(text), .. }) => text.clone(),
         Expr::BinaryOp { left, op, right } => format!("({} {op} {})", pretty(left), pretty(right)),
+        Expr::UnaryOp { op, expr } if !matches!(**expr, Expr::Value(_)) => format!("({op} {})", pretty(expr)),
+        Expr::Function(function) if function.name.to_string().eq_ignore_ascii_case("explode") => "col".to_owned(),
         Expr::IsNull(inner) => format!("({} IS NULL)", pretty(inner)),
         Expr::IsNotNull(inner) => format!("({} IS NOT NULL)", pretty(inner)),
         Expr::Cast { expr, .. } if column_name(expr).is_some() => pretty(expr),

@@ -5,7 +5,7 @@ pub fn width(max: u64) -> usize {
     (u64::BITS - max.leading_zeros()) as usize
 }
 
-fn varint(mut value: u64, out: &mut Vec<u8>) {
+pub fn varint(mut value: u64, out: &mut Vec<u8>) {
     while value >= 0x80 {
         out.push(value as u8 | 0x80);
         value >>= 7;

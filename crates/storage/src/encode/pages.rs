@@ -65,7 +65,16 @@ impl Compressor {
             Self::Snappy(encoder, scratch) => {
                 scratch.resize(scratch.len().max(snap::raw::max_compress_len(page.len())), 0);
                 let length = encoder.compress(page, scratch)?;
-                Bytes::copy_from_slice(&scratch[..length])
+                if length * 8 < page.len() * 7 || page.is_empty() {
+                    return Ok(Bytes::copy_from_slice(&scratch[..length]));
+                }
+                // A page that hardly shrinks is stored as one Snappy literal, which readers decode at the speed of a copy.
+                let mut literal = Vec::with_capacity(page.len() + 10);
+                super::bits::varint(page.len() as u64, &mut literal);
+                literal.push(63 << 2);
+                literal.extend((page.len() as u32 - 1).to_le_bytes());
+                literal.extend_from_slice(page);
+                literal.into()
             }
             Self::Zstd(encoder) => encoder.compress(page)?.into(),
             Self::Gzip => {

@@ -178,11 +178,15 @@ impl Table {
                 cells.truncate(first + width);
                 starts.push(start as u32);
             } else {
-                let (found, delimiter) = (bucketry_layout::size::counted(record.len() as u64, "cell"), char::from(self.dialect.delimiter));
-                return Err(block.fault(start, format_args!(
-                    "found {found}, but there are {width} columns separated by {delimiter:?}. Mend the line or, \
+                let (found, delimiter) =
+                    (bucketry_layout::size::counted(record.len() as u64, "cell"), char::from(self.dialect.delimiter));
+                return Err(block.fault(
+                    start,
+                    format_args!(
+                        "found {found}, but there are {width} columns separated by {delimiter:?}. Mend the line or, \
                      if the file was misread, use --delimiter or --skip-rows."
-                )));
+                    ),
+                ));
             }
         }
         let (text, allows_decimal_comma) = (Cow::Borrowed(block.text.as_slice()), self.dialect.delimiter != b',');

@@ -98,7 +98,7 @@ struct Evidence {
     numbers: [Numbers; 2],
     date_misses: [u64; 3],
     has_time: bool,
-        values: u64,
+    values: u64,
     /// The first cell that is neither a number nor a date.
     odd_cell: Doubt,
     number_doubt: Doubt,
@@ -122,7 +122,7 @@ impl Evidence {
         (self.has_value, self.values) = (true, self.values + 1);
         self.not_boolean = self.not_boolean || form != Form::Bare || boolean(cell).is_none();
         // A reading that has failed often is not tried again. A few failures may be typing errors in a declared column.
-        
+
         for (numbers, separator) in
             self.numbers.iter_mut().zip(SEPARATORS).filter(|(numbers, _)| numbers.misses < GIVE_UP)
         {
@@ -141,7 +141,10 @@ impl Evidence {
         let moments =
             [0, 1, 2].map(|at| (self.date_misses[at] < GIVE_UP).then(|| Moment::parse(cell, ORDERS[at])).flatten());
         self.date_misses.iter_mut().zip(&moments).for_each(|(misses, moment)| *misses += u64::from(moment.is_none()));
-        if self.odd_cell.is_none() && self.numbers.iter().all(|numbers| numbers.misses > 0) && !self.date_misses.contains(&0) {
+        if self.odd_cell.is_none()
+            && self.numbers.iter().all(|numbers| numbers.misses > 0)
+            && !self.date_misses.contains(&0)
+        {
             self.odd_cell = doubt();
         }
         self.has_time |= moments.iter().flatten().any(|moment| moment.time.is_some());
@@ -305,12 +308,15 @@ impl Survey {
         all
     }
 
-        /// Names the cells that alone keep a column of numbers or dates from being one.
+    /// Names the cells that alone keep a column of numbers or dates from being one.
     pub fn warnings<'a>(&'a self, declared: &'a dyn Fn(&str) -> Option<DataType>) -> impl Iterator<Item = String> + 'a {
         self.columns.iter().filter(|evidence| declared(&evidence.name).is_none()).filter_map(|evidence| {
             let misses = evidence.numbers.iter().map(|numbers| numbers.misses).chain(evidence.date_misses).min()?;
             let (_, cell) = evidence.odd_cell.as_ref().filter(|_| misses < GIVE_UP && 3 * misses <= evidence.values)?;
-            Some(format!("{cell} makes column '{}' text. If it means no value, pass --null-value; --schema sets the type.", evidence.name))
+            Some(format!(
+                "{cell} makes column '{}' text. If it means no value, pass --null-value; --schema sets the type.",
+                evidence.name
+            ))
         })
     }
 

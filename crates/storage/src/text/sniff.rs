@@ -77,11 +77,11 @@ pub fn table(blocks: &mut Blocks, options: &TextOptions) -> Result<Table> {
     blocks.whole_records(|text| memchr::memrchr2(b'\n', b'\r', text))?;
     let mut dialect = plain(delimiter(blocks, options, plain));
     let mut records = self::records(&blocks.pending.text, dialect);
-    // Spaces are layout only if they stand after every delimiter of nearly every record.
+    // Spaces are layout only if they stand after every delimiter of most records. A quoted delimiter can hide that.
     let is_padded = |record: &&Record| {
         record.cells.len() > 1 && record.cells[1..record.width()].iter().all(|cell| cell.starts_with(b" "))
     };
-    if records.iter().filter(is_padded).count() * 10 >= records.len().max(2) * 9 {
+    if records.iter().filter(is_padded).count() * 2 > records.len().max(2) {
         dialect.padded = true;
         records = self::records(&blocks.pending.text, dialect);
     }
