@@ -109,8 +109,8 @@ def test_work_on_the_bucket_key_stays_inside_the_bucket(tables, reference, query
 @pytest.mark.parametrize(
     ("query", "count", "words"),
     [
-        (join("a4", "plain"), 1, ["plain", "not bucketed", "k", "4"]),
-        (join("plain", "a4", "FULL"), 1, ["plain", "not bucketed", "k", "4"]),
+        (join("a4", "plain"), 1, ["plain", "not bucketed", "k", "a4"]),
+        (join("plain", "a4", "FULL"), 1, ["plain", "not bucketed", "k", "a4"]),
         (join("a4", "long4"), 1, ["int", "bigint"]),
         (join("akj4", "bkj4"), 2, ["k", "j"]),
         (join("a4", "b4", on="l.v = r.v"), 2, ["k", "v"]),
