@@ -104,6 +104,11 @@ impl Lake {
                 refuse!("CREATE TABLE needs a list of columns, a LOCATION or AS SELECT")
             }
             (None, None) => {
+                if table.layout.bucket_by.is_some() && table.layout.buckets.is_none() {
+                    self.warn(format!(
+                        "{name} has no rows to size its buckets by, so it gets one. Add INTO n BUCKETS for more."
+                    ));
+                }
                 Input::Rows(Rows::new(arrow::datatypes::Schema::new(table.columns).into(), std::iter::empty()))
             }
         };

@@ -73,7 +73,7 @@ impl Lake {
         if let Some(file) = table.dataset.unread.first() {
             let count = size::counted(table.dataset.unread.len() as u64, "file");
             self.warn(format!(
-                "{target} has {count} outside its layout's folders, such as {}. As in Spark, they are not read.",
+                "{target} has {count} outside its layout's folders, such as {}. As in Spark, such files are not read.",
                 file.path
             ));
         }

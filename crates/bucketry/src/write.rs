@@ -104,16 +104,15 @@ impl Lake {
         let Some(existing) = self.existing(target, options, extras)? else {
             return Ok(Written { target: target.to_string(), ignored: true, ..Written::default() });
         };
-        if let Input::Query(frame) = &input
-            && options.mode != SaveMode::Append
-            && frame.tables().iter().any(|read| existing.has_changed_since(read))
-        {
-            return Err(crate::Error::Conflict(format!(
-                "{target} changed after the query was planned. Nothing was changed; retry the command."
-            )));
-        }
+
         let mut attempt = |thorough| -> Result<bucketry_storage::Result<Written>> {
             let opened = input.open(self, options, &existing.known_fields(options.mode), thorough)?;
+            if options.mode != SaveMode::Append {
+                opened
+                    .tables
+                    .iter()
+                    .try_for_each(|read| existing.check_replaceable_from(read, matches!(input, Input::Sources(_))))?;
+            }
             let prepared = self.prepare(&existing, opened, options, extras)?;
             Ok(self.run(prepared, options))
         };

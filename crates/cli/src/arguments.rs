@@ -8,7 +8,7 @@ use bucketry::{BucketCount, Compression, DateOrder, LayoutRequest, SaveMode, Tex
 use clap::builder::BoolishValueParser;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
-/// Writes, queries and repairs Parquet tables that are partitioned, bucketed and sorted as Spark's are.
+/// Writes and queries Parquet tables that are partitioned, bucketed and sorted as Spark's are.
 #[derive(Parser)]
 #[command(name = "bucketry", version, after_help = "Example:\n  bucketry demo")]
 pub struct Arguments {
@@ -95,6 +95,7 @@ pub enum Command {
     /// Register another tool's folder as an external table, finding its layout if none is given
     #[command(after_help = "Example:\n  bucketry adopt /lake/txn --as bank.txn")]
     Adopt {
+        /// The table's folder
         path: String,
         /// The table's name
         #[arg(long = "as", value_name = "TABLE")]
@@ -127,6 +128,9 @@ pub struct Write {
     /// Predict the files and their sizes, and write nothing
     #[arg(long)]
     pub dry_run: bool,
+    /// The most partition folders that one write may make [default: 10000]
+    #[arg(long, value_name = "N")]
+    pub max_partitions: Option<usize>,
     #[command(flatten)]
     pub layout: LayoutArguments,
     #[command(flatten)]
@@ -157,9 +161,7 @@ pub struct LayoutArguments {
     /// The most rows in a file
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..=i64::MAX as u64))]
     max_records_per_file: Option<u64>,
-    /// The most partition folders that one write may make [default: 10000]
-    #[arg(long, value_name = "N")]
-    pub max_partitions: Option<usize>,
+
     /// snappy, zstd, gzip or none [default: snappy]
     #[arg(long, value_name = "CODEC")]
     compression: Option<Compression>,

@@ -42,7 +42,7 @@ fn dispatch(command: Command, lake: &Lake, output: &Output) -> Result<ExitCode> 
                 layout: write.layout.request(),
                 like: write.layout.like,
                 mode: write.mode,
-                max_partitions: write.layout.max_partitions,
+                max_partitions: write.max_partitions,
                 in_place: write.in_place,
                 dry_run: write.dry_run,
                 text: write.text.into(),

@@ -74,6 +74,19 @@ pub fn strings(array: &dyn Array, zone: Tz) -> Result<Vec<Option<String>>> {
             let text = wall_clock(micros, if instants.is_some() { zone } else { Tz::UTC })?.to_string();
             Ok(if text.contains('.') { text.trim_end_matches('0').to_owned() } else { text })
         }),
+        Interval(IntervalUnit::YearMonth) => each(&|row| {
+            let months = array.as_primitive::<IntervalYearMonthType>().value(row);
+            let (sign, months) = (if months < 0 { "-" } else { "" }, months.unsigned_abs());
+            Ok(format!("INTERVAL '{sign}{}-{}' YEAR TO MONTH", months / 12, months % 12))
+        }),
+        Duration(TimeUnit::Microsecond) => each(&|row| {
+            let micros = array.as_primitive::<DurationMicrosecondType>().value(row);
+            let (sign, seconds) = (if micros < 0 { "-" } else { "" }, micros.unsigned_abs() / 1_000_000);
+            let fraction = format!(".{:06}", micros.unsigned_abs() % 1_000_000);
+            let (days, hours, minutes) = (seconds / 86_400, seconds / 3600 % 24, seconds / 60 % 60);
+            let fraction = fraction.trim_end_matches('0').trim_end_matches('.');
+            Ok(format!("INTERVAL '{sign}{days} {hours:02}:{minutes:02}:{:02}{fraction}' DAY TO SECOND", seconds % 60))
+        }),
         List(_) => each(&|row| Ok(format!("[{}]", joined(strings(&array.as_list::<i32>().value(row), zone)?)))),
         Struct(_) => {
             let members = array.as_struct().columns().iter().map(|member| strings(member, zone));

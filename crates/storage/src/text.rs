@@ -13,7 +13,7 @@ mod json;
 mod numbers;
 mod sniff;
 
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 
 use arrow::array::new_null_array;
 use arrow::datatypes::Fields;
@@ -28,7 +28,7 @@ use grid::Grid;
 use crate::dataset::{Columns, Partitions};
 use crate::folder::DataFile;
 use crate::source::{Batch, Morsel, Morsels};
-use crate::{Error, Resources, Result, Source};
+use crate::{Error, Observer, Resources, Result, Source};
 
 /// What a user can say about text files. All of it is optional.
 #[derive(Debug, Clone, Default)]
@@ -88,6 +88,8 @@ pub struct TextSource {
     readings: Vec<Reading>,
     thorough: bool,
     zone: Tz,
+    observer: Arc<dyn Observer>,
+    warned: Once,
 }
 
 impl TextSource {
@@ -114,6 +116,8 @@ impl TextSource {
             readings: Vec::new(),
             thorough: *thorough,
             zone: *zone,
+            observer: resources.observer.clone(),
+            warned: Once::new(),
         };
         let mut survey = source.survey(resources)?;
         let mut decided = survey.decide(&declared, text);
@@ -196,6 +200,15 @@ impl TextSource {
     }
 
     fn batch(&self, grid: &Grid, columns: &[usize], partition: usize) -> Result<Batch> {
+        if let Some(start) = grid.left_out {
+            let warning = || {
+                format!(
+                    "{}: this row is left out, like any other whose cells are all empty or repeat the header",
+                    grid.block.place(start)
+                )
+            };
+            self.warned.call_once(|| self.observer.warn(&warning()));
+        }
         let misfit = |message: String| {
             if self.thorough { bucketry_layout::Error(message).into() } else { Error::Misfit(message) }
         };

@@ -193,6 +193,15 @@ impl Scope<'_> {
                 }
                 Expr::InSubquery(InSubquery::new(Box::new(self.cast(*expr, &common)?), subquery, negated))
             }
+            Expr::AggregateFunction(mut call) if call.params.distinct => {
+                call.params.args =
+                    call.params.args.into_iter().map(|value| self.one_zero(value)).collect::<Result<_>>()?;
+                // The library's list ignores DISTINCT.
+                if call.func.name() == "collect_list" {
+                    (call.func, call.params.distinct) = (datafusion_spark::function::aggregate::collect_set(), false);
+                }
+                Expr::AggregateFunction(call)
+            }
             Expr::WindowFunction(mut window) => {
                 let params = &mut window.params;
                 for key in params.partition_by.iter_mut().chain(params.order_by.iter_mut().map(|key| &mut key.expr)) {

@@ -133,7 +133,7 @@ impl Keys {
         // Each right row has at most one match, so its runs of equal keys are matched, and then spread over their rows.
         let rows = cursor.right..right.end_of_last(self).max(cursor.right);
         let (run_of, starts) = with_comparison!(right, right, |compare| runs(compare, rows.clone()));
-        let matches = with_comparison!(self, right, |compare| match_runs(compare, &mut cursor.left, &starts));
+        let matches = with_comparison!(self, right, |compare| match_runs(compare, &mut cursor.left, self.len, &starts));
         let mut pairs = Pairs {
             left: run_of.iter().map(|&run| matches[run as usize]).collect(),
             right: (rows.start as u32..rows.end as u32).collect(),
@@ -154,8 +154,8 @@ impl Keys {
 
 const NO_MATCH: u32 = u32::MAX;
 
-/// The run of equal keys that each row is in, and a row of each run. Like the next function, it has no branch on
-/// the keys, which a processor could not predict.
+/// The run of equal keys that each row is in, and a row of each run. It has no branch on the keys,
+/// which a processor could not predict.
 fn runs(compare: impl Fn(usize, usize) -> Ordering, rows: std::ops::Range<usize>) -> (Vec<u32>, Vec<u32>) {
     let (mut run_of, mut members, mut run) = (vec![0; rows.len()], vec![rows.start as u32; rows.len()], 0);
     for (row, slot) in rows.clone().zip(&mut run_of).skip(1) {
@@ -167,9 +167,21 @@ fn runs(compare: impl Fn(usize, usize) -> Ordering, rows: std::ops::Range<usize>
 }
 
 /// The left row that equals each of some right rows, none of which is above the last left key.
-fn match_runs(compare: impl Fn(usize, usize) -> Ordering, left: &mut usize, right_rows: &[u32]) -> Vec<u32> {
+fn match_runs(
+    compare: impl Fn(usize, usize) -> Ordering,
+    left: &mut usize,
+    left_end: usize,
+    right_rows: &[u32],
+) -> Vec<u32> {
     let (mut matches, mut row, mut run) = (vec![NO_MATCH; right_rows.len()], *left, 0);
     while let Some(&right_row) = right_rows.get(run) {
+        // Where every key has its partner, as with a foreign key, eight at a time need no decision.
+        let eight = right_rows.get(run..run + 8).filter(|_| run % 8 == 0 && row + 8 <= left_end);
+        if eight.is_some_and(|eight| (0..8).fold(true, |all, at| all & compare(row + at, eight[at] as usize).is_eq())) {
+            matches[run..run + 8].iter_mut().zip(row as u32..).for_each(|(slot, row)| *slot = row);
+            (*left, row, run) = (row + 7, row + 8, run + 8);
+            continue;
+        }
         let order = compare(row, right_row as usize);
         matches[run] = if order.is_eq() { row as u32 } else { NO_MATCH };
         // The last run may go on in the next batch, so the left row that it matched is kept.

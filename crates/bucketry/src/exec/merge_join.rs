@@ -43,6 +43,7 @@ struct Merge {
     right_input: Batches,
     /// The left rows of a key that may go on in the next batch.
     open_run: Vec<RecordBatch>,
+    complete: VecDeque<RecordBatch>,
     left: Option<(Block, bool)>,
     right: Option<Block>,
     cursor: Cursor,
@@ -70,6 +71,7 @@ impl Operator for MergeJoin {
             left_input: Some(node.inputs[0].execute(partition, context.clone())?),
             right_input: node.inputs[1].execute(partition, context)?,
             open_run: Vec::new(),
+            complete: VecDeque::new(),
             left: None,
             right: None,
             cursor: Cursor { left: 0, right: 0 },
@@ -155,24 +157,34 @@ impl Merge {
         Ok(())
     }
 
-    /// The next left rows, ending where a key ends.
+    /// The next left rows, ending where a key ends. Only a key that spans batches is copied.
     async fn next_left(&mut self) -> Result<Option<RecordBatch>> {
-        let mut complete = Vec::new();
-        while complete.is_empty()
+        while self.complete.is_empty()
             && let Some(input) = &mut self.left_input
         {
             let Some(rows) = input.try_next().await? else {
-                (complete, self.left_input) = (std::mem::take(&mut self.open_run), None);
+                self.left_input = None;
+                self.close_run()?;
                 break;
             };
-            let cut = Keys::new(&evaluate(&self.join.on.0, &rows)?)?.last_run();
-            if cut > 0 {
-                complete = std::mem::take(&mut self.open_run);
-                complete.push(rows.slice(0, cut));
+            let keys = |rows: &RecordBatch| Keys::new(&evaluate(&self.join.on.0, rows)?);
+            let (own, open) = (keys(&rows)?, self.open_run.last().map(keys).transpose()?);
+            let start = open.map_or(0, |open| own.end_of_last(&open));
+            self.open_run.extend((start > 0).then(|| rows.slice(0, start)));
+            if start < own.len {
+                self.close_run()?;
+                let cut = own.last_run().max(start);
+                self.complete.extend((start < cut).then(|| rows.slice(start, cut - start)));
+                self.open_run.extend((cut < own.len).then(|| rows.slice(cut, own.len - cut)));
             }
-            self.open_run.extend((cut < rows.num_rows()).then(|| rows.slice(cut, rows.num_rows() - cut)));
         }
-        Ok(complete.first().map(|first| concat_batches(&first.schema(), &complete)).transpose()?)
+        Ok(self.complete.pop_front())
+    }
+
+    fn close_run(&mut self) -> Result<()> {
+        let run = std::mem::take(&mut self.open_run);
+        self.complete.extend(run.first().map(|first| concat_batches(&first.schema(), &run)).transpose()?);
+        Ok(())
     }
 
     fn emit_pairs(&mut self, pairs: Pairs) -> Result<()> {

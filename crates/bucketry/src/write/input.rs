@@ -10,6 +10,7 @@ use bucketry_storage::source::{self, Conformed, FileOptions, ParquetSource, Stre
 
 use super::WriteOptions;
 use crate::lake::local_path;
+use crate::table::Table;
 use crate::{Error, Frame, Lake, Result, Rows};
 
 pub enum Input {
@@ -49,6 +50,8 @@ pub(crate) struct Opened {
     pub is_arranged: bool,
     /// The size of the files that the rows come from.
     pub stored_bytes: Option<u64>,
+    /// The tables among the sources.
+    pub tables: Vec<Arc<Table>>,
 }
 
 impl Input {
@@ -65,24 +68,24 @@ impl Input {
             Self::Sources(names) => {
                 let options =
                     FileOptions { text: options.text.clone(), known: known.clone(), zone: lake.time_zone(), thorough };
-                let source = lake.open_sources(names, &options)?;
-                Ok(Opened { stored_bytes: source.weight(), source, is_arranged: false })
+                lake.open_sources(names, &options)
             }
             Self::Query(frame) => {
                 let (source, is_arranged) = frame.source()?;
-                Ok(Opened { source, is_arranged, stored_bytes: None })
+                Ok(Opened { source, is_arranged, stored_bytes: None, tables: frame.tables().to_vec() })
             }
             Self::Rows(rows) => {
                 let rows = std::mem::replace(rows, Rows::new(rows.schema(), std::iter::empty()));
                 let source = Stream::new(rows.schema().fields(), rows.map(|batch| Ok((0, batch?))))?;
-                Ok(Opened { source: Arc::new(source), is_arranged: false, stored_bytes: None })
+                Ok(Opened { source: Arc::new(source), is_arranged: false, stored_bytes: None, tables: Vec::new() })
             }
         }
     }
 }
 
 impl Lake {
-    pub(crate) fn open_sources(&self, names: &[String], options: &FileOptions) -> Result<Arc<dyn Source>> {
+    fn open_sources(&self, names: &[String], options: &FileOptions) -> Result<Opened> {
+        let mut tables = Vec::new();
         let paths = names.iter().map(|name| local_path(name)).collect::<Result<Vec<_>>>()?;
         let mut sources: Vec<Arc<dyn Source>> = Vec::new();
         // Neighbours on disk are opened together, so that their columns get one type each.
@@ -94,9 +97,14 @@ impl Lake {
             let missing = || Error::NotFound(format!("there is no file, folder or table {}", run[0]));
             match self.table(&self.target(run[0]).map_err(|_| missing())?) {
                 Err(Error::NotFound(_)) => return Err(missing()),
-                table => sources.push(Arc::new(ParquetSource(table?.dataset.into()))),
+                table => {
+                    let table = Arc::new(table?);
+                    sources.push(Arc::new(ParquetSource(table.dataset.clone().into())));
+                    tables.push(table);
+                }
             }
         }
-        Ok(Arc::new(Conformed::union(sources)?))
+        let source = Arc::new(Conformed::union(sources)?);
+        Ok(Opened { stored_bytes: source.weight(), source, is_arranged: false, tables })
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::Fields;
+use arrow::datatypes::{FieldRef, Fields};
 use bucketry_catalog::TableDefinition;
 use bucketry_layout::{BucketCount, Layout, LayoutRequest, SaveMode, names, refuse, types};
 use bucketry_storage::Source;
@@ -12,7 +12,7 @@ use bucketry_storage::write::{DEFAULT_MAX_PARTITIONS, Plan};
 use super::input::Opened;
 use super::{Extras, WriteOptions};
 use crate::lake::Target;
-use crate::table::Version;
+use crate::table::{Table, Version};
 use crate::{Error, Lake, Result};
 
 /// A write's target as it was when the write began.
@@ -37,12 +37,40 @@ pub(super) struct Prepared<'a> {
 }
 
 impl Existing {
-    /// Whether `read` is an older version of this very table. Replacing the table from it would lose rows.
-    pub fn has_changed_since(&self, read: &crate::table::Table) -> bool {
-        let known = read.dataset.members.iter().map(|member| &member.file).chain(&read.dataset.unread);
-        let known: hashbrown::HashSet<_> = known.map(|file| (&file.path, file.size)).collect();
-        read.folder.root() == self.folder.root()
-            && self.files.iter().any(|file| !known.contains(&(&file.path, file.size)))
+    /// Refuses to replace a table from a reading of itself that left something out. `is_copy` says that the user
+    /// expects every column.
+    pub fn check_replaceable_from(&self, read: &Table, is_copy: bool) -> Result<()> {
+        let (target, dataset) = (&self.target, &read.dataset);
+        if read.folder.root() != self.folder.root() {
+            return Ok(());
+        }
+        if let Some(file) = dataset.unread.first() {
+            refuse!(
+                "cannot overwrite {target} from itself: {} is not read, and would be deleted. Move it first.",
+                file.path
+            );
+        }
+        for (member, shape) in dataset.shapes().filter(|_| is_copy) {
+            let is_kept = |column: &&FieldRef| {
+                let declared = types::position(&dataset.fields, column.name()).map(|at| dataset.fields[at].data_type());
+                declared.is_some_and(|declared| !declared.is_nested() || types::widens(column.data_type(), declared))
+            };
+            if let Some(lost) = shape.fields.iter().find(|column| !is_kept(column)) {
+                let (file, root) = (&member.file.path, self.folder.root().display());
+                refuse!(
+                    "cannot overwrite {target} from itself: it would lose column '{}' of {file}. Use {root} as the source.",
+                    lost.name()
+                );
+            }
+        }
+        let known: hashbrown::HashSet<_> =
+            dataset.members.iter().map(|member| (&member.file.path, member.file.size)).collect();
+        if self.files.iter().any(|file| !known.contains(&(&file.path, file.size))) {
+            return Err(Error::Conflict(format!(
+                "{target} changed after it was read. Nothing was changed; retry the command."
+            )));
+        }
+        Ok(())
     }
 
     /// The columns whose types text files are to take.
@@ -112,7 +140,7 @@ impl Lake {
                     return Ok(Some(existing));
                 }
                 Ok(table) if options.mode != SaveMode::Overwrite => {
-                    crate::table::Table { dataset: table.dataset.undamaged()?, ..table }
+                    Table { dataset: table.dataset.undamaged()?, ..table }
                 }
                 other => other?,
             };

@@ -60,12 +60,13 @@ impl Compressor {
         })
     }
 
-    fn compress(&mut self, page: &[u8]) -> Result<Bytes> {
+    /// `is_packed` says that the page is small already, so that it must shrink by more to be worth decompressing.
+    fn compress(&mut self, page: &[u8], is_packed: bool) -> Result<Bytes> {
         Ok(match self {
             Self::Snappy(encoder, scratch) => {
                 scratch.resize(scratch.len().max(snap::raw::max_compress_len(page.len())), 0);
                 let length = encoder.compress(page, scratch)?;
-                if length * 8 < page.len() * 7 || page.is_empty() {
+                if length * 8 < page.len() * if is_packed { 5 } else { 7 } || page.is_empty() {
                     return Ok(Bytes::copy_from_slice(&scratch[..length]));
                 }
                 // A page that hardly shrinks is stored as one Snappy literal, which readers decode at the speed of a copy.
@@ -134,7 +135,7 @@ impl<'a> Pages<'a> {
     }
 
     pub fn dictionary(&mut self, body: &[u8], entries: usize) -> Result<()> {
-        let buf = self.compressor.compress(body)?;
+        let buf = self.compressor.compress(body, false)?;
         let page =
             Page::DictionaryPage { buf, num_values: entries as u32, encoding: Encoding::PLAIN, is_sorted: false };
         let written = SerializedPageWriter::new(&mut self.sink).write_page(CompressedPage::new(page, body.len()))?;
@@ -145,7 +146,7 @@ impl<'a> Pages<'a> {
 
     pub fn data(&mut self, DataPage { body, encoding, rows, nulls, bounds }: DataPage<'a, '_>) -> Result<()> {
         let page = Page::DataPage {
-            buf: self.compressor.compress(body)?,
+            buf: self.compressor.compress(body, encoding != Encoding::PLAIN)?,
             num_values: rows as u32,
             encoding,
             def_level_encoding: Encoding::RLE,

@@ -159,6 +159,7 @@ impl Table {
         let (width, mut stops) = (self.names.len(), Stops::new(self.dialect));
         let rows = (GRID_CELLS / width.max(1)).clamp(1, GRID_ROWS);
         let (mut cells, mut starts) = (Vec::with_capacity((rows * width).min(block.text.len())), Vec::new());
+        let mut left_out = None;
         while block.position < block.text.len() && starts.len() < rows {
             let (start, first) = (block.position, cells.len());
             block.position = self
@@ -172,7 +173,9 @@ impl Table {
                 && record.len() >= self.header.len()
                 && !self.header.is_empty()
                 && record.iter().zip(&self.header).all(|(cell, name)| text(cell) == name);
-            if record.iter().all(is_blank) || is_header {
+            let is_quoted_alone = width == 1 && block.text[start] == b'"';
+            if (record.iter().all(is_blank) && !is_quoted_alone) || is_header {
+                left_out = left_out.or((record.len() > 1).then_some(start));
                 cells.truncate(first);
             } else if record.get(width..).is_some_and(|extra| extra.iter().all(is_blank)) {
                 cells.truncate(first + width);
@@ -189,7 +192,7 @@ impl Table {
                 ));
             }
         }
-        let (text, allows_decimal_comma) = (Cow::Borrowed(block.text.as_slice()), self.dialect.delimiter != b',');
+        let (text, delimiter) = (Cow::Borrowed(block.text.as_slice()), self.dialect.delimiter);
         Ok((!starts.is_empty()).then(|| Grid {
             block,
             names: Cow::Borrowed(&self.names),
@@ -197,7 +200,8 @@ impl Table {
             cells,
             forms: Vec::new(),
             starts,
-            allows_decimal_comma,
+            delimiter,
+            left_out,
         }))
     }
 }

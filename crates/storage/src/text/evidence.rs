@@ -105,6 +105,8 @@ struct Evidence {
     date_doubt: Doubt,
     nested: Option<DataType>,
     allows_decimal_comma: bool,
+    /// Spreadsheets use semicolons where the comma is the decimal separator.
+    has_semicolons: bool,
 }
 
 impl Evidence {
@@ -172,6 +174,7 @@ impl Evidence {
         self.values += other.values;
         self.odd_cell = self.odd_cell.take().into_iter().chain(other.odd_cell).min();
         self.allows_decimal_comma |= other.allows_decimal_comma;
+        self.has_semicolons |= other.has_semicolons;
         self.numbers.iter_mut().zip(other.numbers).for_each(|(own, other)| own.merge(other));
         self.date_misses.iter_mut().zip(other.date_misses).for_each(|(own, other)| *own += other);
         self.number_doubt = self.number_doubt.take().into_iter().chain(other.number_doubt).min();
@@ -201,7 +204,7 @@ impl Evidence {
         match usual {
             Some(usual) => Ok(usual),
             // Dots alone, in a file with no sign of decimal commas.
-            None if !self.numbers[1].has_fraction => Ok(0),
+            None if !self.numbers[1].has_fraction && !self.has_semicolons => Ok(0),
             None => refuse!(
                 "{cell} in column '{}' could be a fraction or thousands. Pass --decimal-separator ',' or '.'.",
                 self.name
@@ -284,7 +287,8 @@ impl Survey {
     pub fn add(&mut self, grid: &Grid, block: usize, options: &TextOptions) -> Result<()> {
         for (at, name) in grid.names.iter().enumerate() {
             let evidence = self.column(name, (block, at));
-            evidence.allows_decimal_comma |= grid.allows_decimal_comma;
+            evidence.allows_decimal_comma |= grid.delimiter != b',';
+            evidence.has_semicolons |= grid.delimiter == b';';
             for (row, (cell, form)) in
                 grid.column(at, options.null_value.as_deref()).enumerate().filter_map(|(row, cell)| Some((row, cell?)))
             {

@@ -28,8 +28,10 @@ pub struct Grid<'a> {
     pub forms: Vec<Form>,
     /// Where each record starts in the block.
     pub starts: Vec<u32>,
-    /// Whether a comma can be a decimal separator.
-    pub allows_decimal_comma: bool,
+    /// What separates cells, which hints at the decimal separator.
+    pub delimiter: u8,
+    /// The start of the first record that has cells but was left out, as empty or as a repeated header.
+    pub left_out: Option<usize>,
 }
 
 impl Grid<'_> {

@@ -150,7 +150,8 @@ impl Style {
             cells,
             forms,
             starts,
-            allows_decimal_comma: false,
+            delimiter: b',',
+            left_out: None,
         }))
     }
 }
