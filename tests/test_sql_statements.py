@@ -77,7 +77,7 @@ def test_create_table_gives_sparks_columns_and_rows(both, create):
         ["INSERT INTO t SELECT 5L AS p, 6 AS amount, 7.5D AS name, 8Y AS k"],
         ["INSERT INTO t PARTITION (p = 1) VALUES (100, 'a', 1)", "INSERT INTO t PARTITION (P = '9') SELECT 1, 'b', 2"],
         ["INSERT INTO t PARTITION (p) VALUES (100, 'a', 1, 5)", "INSERT INTO t PARTITION (p = 6) (k) VALUES (1)"],
-        [f"WITH r AS ({ROWS}) INSERT INTO t SELECT * FROM r WHERE k < 5"],
+        [f"INSERT INTO t WITH r AS ({ROWS}) SELECT * FROM r WHERE k < 5"],
         ["INSERT OVERWRITE t VALUES (100, 'a', 1, 1)"],
         ["INSERT OVERWRITE TABLE t PARTITION (p) VALUES (100, 'a', 1, 1)"],
         ["INSERT OVERWRITE TABLE t PARTITION (p = 1) VALUES (100, 'a', 1)"],
