@@ -87,7 +87,10 @@ def test_what_spark_refuses_is_a_clear_error(reference, module_lake, topic):
     theirs = in_parallel(partial(ask_spark, reference), queries)
     assert [line for line, answer in zip(lines, theirs, strict=True) if not isinstance(answer, Refusal)] == []
 
-    assert_clear_errors(lines, ask_singly(module_lake, queries))
+    ours = dict(zip(lines, ask_singly(module_lake, queries), strict=True))
+    assert [line for line in corpus.LENIENT & ours.keys() if isinstance(ours[line], Refusal)] == []
+    strict = [line for line in ours if line not in corpus.LENIENT]
+    assert_clear_errors(strict, [ours[line] for line in strict])
 
 
 @pytest.mark.parametrize("topic", [topic for topic in TOPICS if corpus.unsupported(topic)])
@@ -98,8 +101,9 @@ def test_what_is_unsupported_is_a_clear_error(module_lake, topic):
 
 
 def test_every_file_and_every_unsupported_line_is_run():
-    assert {path.stem for path in corpus.FOLDER.glob("*.txt")} == {*TOPICS, "unsupported"}
+    assert {path.stem for path in corpus.FOLDER.glob("*.txt")} == {*TOPICS, "unsupported", "lenient"}
     assert {line for topic in TOPICS for line in corpus.unsupported(topic)} == corpus.UNSUPPORTED
+    assert {line for topic in TOPICS for line in corpus.refused_by_spark(topic)} >= corpus.LENIENT
 
 
 def test_every_admitted_function_is_compared_with_spark():

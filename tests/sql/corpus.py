@@ -3,6 +3,7 @@
 A file holds one expression a line, or one query in `queries.txt`. `--` starts a comment line. `! ` marks a line
 that Spark refuses: the tests check the mark, so a misspelt line cannot pass as an error on both sides.
 `unsupported.txt` repeats the lines that Spark answers and Bucketry refuses; a line leaves it once it is supported.
+`lenient.txt` repeats the lines that Spark refuses and Bucketry answers; a line leaves it once it is refused.
 """
 
 import math
@@ -28,6 +29,7 @@ def read_lines(topic: str) -> list[str]:
 
 
 UNSUPPORTED = set(read_lines("unsupported"))
+LENIENT = set(read_lines("lenient"))
 
 
 def answered(topic: str) -> list[str]:

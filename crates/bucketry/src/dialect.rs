@@ -165,7 +165,7 @@ impl<'a> Scope<'a> {
             .zip(&names)
             .map(|(column, name)| Expr::Column(column).alias(name.to_ascii_lowercase()));
         let plan = LogicalPlanBuilder::from(plan).project(columns.collect::<Vec<_>>())?.build()?;
-        self.spell(names.into_iter());
+        self.spellings.lock().extend(names.into_iter().map(|name| (name.to_ascii_lowercase(), name)));
         Ok(provider_as_source(Arc::new(ViewTable::new(plan, None))))
     }
 
@@ -173,7 +173,7 @@ impl<'a> Scope<'a> {
         if let Some(known) = self.tables.lock().iter().find(|known| known.table.target == target) {
             return Ok(provider_as_source(known.clone()));
         }
-        let source = Arc::new(Source::new(self.lake, self.lake.table(&target)?)?);
+        let source = Arc::new(Source::new(self.lake, self.lake.readable(&target)?)?);
         self.spell(source.table.definition.fields.iter().map(|field| field.name().clone()));
         self.tables.lock().push(source.clone());
         Ok(provider_as_source(source))

@@ -7,6 +7,7 @@ use bucketry_layout::{refuse, size};
 use bucketry_storage::dataset::{Dataset, Schema};
 use bucketry_storage::facts::Cache;
 use bucketry_storage::folder::{Folder, Snapshot};
+use bucketry_storage::source;
 use bucketry_storage::verify::{Claim, Verdict};
 
 use crate::lake::Target;
@@ -80,6 +81,20 @@ impl Lake {
         Ok(Table { dataset: table.dataset.undamaged()?, ..table })
     }
 
+    /// Like [`Lake::table`], but a path may also be a glob, whose files are then only fit to be read.
+    pub(crate) fn readable(&self, target: &Target) -> Result<Table> {
+        let pattern = target.to_string();
+        if !matches!(target, Target::Path(path) if source::is_glob(&pattern) && !path.exists()) {
+            return self.table(target);
+        }
+        let mut files = source::matching(&pattern, &|path| self.folder(path), self.resources())?;
+        files.retain(|file| file.size > 0);
+        let Some(first) = files.first() else { return Err(Error::NotFound(format!("no file matches {pattern}"))) };
+        let (folder, facts) = (self.folder(&first.root)?, Cache::default().facts(&files, self.resources())?);
+        let dataset = Dataset::new(files, facts, Schema::InferredFromAll, self.time_zone())?.undamaged()?;
+        Ok(Table { target: target.clone(), definition: as_files_say(&folder, &dataset), folder, dataset })
+    }
+
     pub(crate) fn missing_table(&self, name: &bucketry_catalog::TableName) -> Error {
         let known = self.catalog().tables(&name.database).unwrap_or_default();
         let known: Vec<_> = known.iter().take(10).map(|known| known.table.as_str()).collect();
@@ -89,6 +104,14 @@ impl Lake {
             format!("{} has: {}", name.database, known.join(", "))
         };
         Error::NotFound(format!("the table {name} does not exist. {hint}"))
+    }
+}
+
+fn as_files_say(folder: &Folder, dataset: &Dataset) -> TableDefinition {
+    TableDefinition {
+        location: Some(folder.root().to_owned()),
+        fields: dataset.fields.clone(),
+        layout: dataset.stamped_layout(),
     }
 }
 
@@ -113,11 +136,7 @@ impl Version {
                 .map(|file| format!(" Only partition folders are read, and {} is in none.", file.path));
             refuse!("{target} holds no data files, so its columns are unknown.{}", hint.unwrap_or_default());
         }
-        let definition = definition.unwrap_or_else(|| TableDefinition {
-            location: Some(folder.root().to_owned()),
-            fields: dataset.fields.clone(),
-            layout: dataset.stamped_layout(),
-        });
+        let definition = definition.unwrap_or_else(|| as_files_say(&folder, &dataset));
         Ok(Table { target: target.clone(), folder, definition, dataset })
     }
 }

@@ -11,7 +11,7 @@ use crate::terminal::Terminal;
 use crate::{Result, demo, shell, summary};
 
 pub fn run(Arguments { command, global }: Arguments) -> Result<ExitCode> {
-    let terminal = Terminal::start()?;
+    let terminal = Terminal::new();
     // Without a warehouse of the user's, the demo leaves nothing behind.
     let scratch =
         (matches!(command, Command::Demo { .. }) && global.warehouse.is_none()).then(tempfile::tempdir).transpose()?;
@@ -35,6 +35,10 @@ pub fn run(Arguments { command, global }: Arguments) -> Result<ExitCode> {
 }
 
 fn dispatch(command: Command, lake: &Lake, output: &Output) -> Result<ExitCode> {
+    if matches!(command, Command::Sql { statements: None, file: None }) && std::io::stdin().is_terminal() {
+        return shell::run(lake, output).map(|()| ExitCode::SUCCESS);
+    }
+    output.terminal.catch_interrupts()?;
     match command {
         Command::Demo { rows } => demo::run(lake, rows, output)?,
         Command::Write(write) => {
@@ -49,7 +53,7 @@ fn dispatch(command: Command, lake: &Lake, output: &Output) -> Result<ExitCode> 
             };
             output.summary(summary::of_write(&lake.write(Input::Sources(write.sources), &write.to, &options)?))?;
         }
-        Command::Sql { statements: None, file: None } if std::io::stdin().is_terminal() => shell::run(lake, output)?,
+
         Command::Sql { statements, file } => {
             let text = statements.map_or_else(|| read_script(file), Ok)?;
             output.run_script(lake, &text)?;

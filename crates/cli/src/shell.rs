@@ -14,6 +14,8 @@ const SECRETS: [&str; 4] = ["secret", "password", "token", "access.key"];
 
 pub fn run(lake: &Lake, output: &Output) -> Result<()> {
     let mut editor = DefaultEditor::new().map_err(std::io::Error::other)?;
+    // The editor installs a handler of its own, which ours must come after.
+    output.terminal.catch_interrupts()?;
     let history = std::env::var_os("HOME").map(|home| PathBuf::from(home).join(".bucketry_history"));
     // A shell works without its history.
     let _ = history.as_ref().map(|path| editor.load_history(path));
@@ -29,6 +31,7 @@ pub fn run(lake: &Lake, output: &Output) -> Result<()> {
             }
             Ok(line) if text.is_empty() && line.trim().is_empty() => {}
             Ok(line) => text += &(line + "\n"),
+            // The editor also hears a Ctrl-C that stopped the last statement.
             Err(ReadlineError::Interrupted) => text.clear(),
             Err(ReadlineError::Eof) => return Ok(()),
             Err(cause) => return Err(std::io::Error::other(cause).into()),

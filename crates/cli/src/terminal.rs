@@ -21,19 +21,18 @@ pub struct Terminal {
 }
 
 impl Terminal {
-    /// A first Ctrl-C asks the work to clean up and stop, and a second ends the process.
-    pub fn start() -> std::io::Result<Arc<Self>> {
-        let interrupted = Arc::new(AtomicBool::new(false));
+    pub fn new() -> Arc<Self> {
+        let is_visible = std::io::stderr().is_terminal();
+        Arc::new(Self { interrupted: Arc::default(), is_visible, warned: Mutex::default(), progress: Mutex::default() })
+    }
+
+    /// From now on a first Ctrl-C asks the work to clean up and stop, and a second ends the process.
+    pub fn catch_interrupts(&self) -> std::io::Result<()> {
         for signal in [SIGINT, SIGTERM] {
-            flag::register_conditional_default(signal, interrupted.clone())?;
-            flag::register(signal, interrupted.clone())?;
+            flag::register_conditional_default(signal, self.interrupted.clone())?;
+            flag::register(signal, self.interrupted.clone())?;
         }
-        Ok(Arc::new(Self {
-            interrupted,
-            is_visible: std::io::stderr().is_terminal(),
-            warned: Mutex::default(),
-            progress: Mutex::default(),
-        }))
+        Ok(())
     }
 
     fn progress(&self) -> MutexGuard<'_, Option<(ProgressBar, Instant)>> {

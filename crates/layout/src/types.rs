@@ -8,7 +8,9 @@ mod syntax;
 
 use std::sync::Arc;
 
+use arrow::array::{ArrayRef, make_array};
 use arrow::datatypes::{DataType, Field, FieldRef, Fields, IntervalUnit, Schema, TimeUnit};
+use arrow::error::ArrowError;
 pub use conform::conform;
 pub use json::{schema_from_json, schema_to_json};
 pub use syntax::{parse_columns, parse_type, sql_name};
@@ -57,6 +59,30 @@ pub fn map_leaves(data_type: &DataType, change: &mut dyn FnMut(&DataType) -> Dat
         DataType::Struct(fields) => DataType::Struct(fields.iter().map(child).collect()),
         leaf => change(leaf),
     }
+}
+
+/// Whether a type is, or holds, one that passes `test`.
+pub fn has_leaf(data_type: &DataType, test: impl Fn(&DataType) -> bool) -> bool {
+    let mut found = false;
+    map_leaves(data_type, &mut |leaf| {
+        found |= test(leaf);
+        leaf.clone()
+    });
+    found
+}
+
+/// The array with each leaf replaced by what `change` gives, which keeps its type and length.
+pub fn map_arrays<E: From<ArrowError>>(
+    array: &ArrayRef,
+    change: &dyn Fn(&ArrayRef) -> Result<ArrayRef, E>,
+) -> Result<ArrayRef, E> {
+    if !array.data_type().is_nested() {
+        return change(array);
+    }
+    let data = array.to_data();
+    let children = data.child_data().iter().map(|child| Ok(map_arrays(&make_array(child.clone()), change)?.to_data()));
+    let children = children.collect::<Result<_, E>>()?;
+    Ok(make_array(data.into_builder().child_data(children).build()?))
 }
 
 /// The position of the column that Spark would take `name` for.

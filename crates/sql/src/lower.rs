@@ -45,7 +45,7 @@ pub fn lower(mut query: Box<Query>, definitions: Definitions) -> Result<Lowered>
         match step {
             Step::Repartition(_, keys) => mark_for_typing(keys),
             Step::RepartitionByRange(_, keys) | Step::SortWithin(keys) => mark_for_typing(keys),
-            Step::Coalesce(_) => {}
+            Step::Coalesce(_) | Step::LeadWith(_) => {}
         }
     }
     Ok(Lowered { query, names: lowering.names, arrangements: lowering.arrangements, warnings: lowering.warnings })

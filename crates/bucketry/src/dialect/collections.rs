@@ -63,6 +63,9 @@ pub fn element(scope: Scope, container: Expr, key: Expr, first: i32, or_null: bo
     let own = scope.type_of(&container)?;
     let container = scope.cast(container, &own)?;
     match &own {
+        DataType::List(element) if element.data_type().is_nested() && scope.type_of(&key)? == DataType::Utf8 => {
+            fail!("a member of each element of an array is not supported")
+        }
         DataType::List(element) => {
             let pick = move |(ends, index): (Option<&[i32]>, Option<i32>)| {
                 let (Some(ends), Some(index)) = (ends, index) else { return Ok(None) };

@@ -119,12 +119,11 @@ pub fn resolve(scope: Scope, name: &str, all: Vec<Expr>) -> Result<Expr> {
             let all = with_first(first, rest);
             for kind in all.iter().map(|argument| scope.type_of(argument)) {
                 // The library hashes a wide decimal unlike Spark.
-                let (kind, mut is_wide) = (kind?, false);
-                types::map_leaves(&kind, &mut |leaf| {
-                    is_wide |= matches!(leaf, DataType::Decimal128(19.., _));
-                    leaf.clone()
-                });
-                if is_wide || !hash::is_hashable(&kind) {
+                let kind = kind?;
+                if types::has_leaf(&kind, |leaf| {
+                    matches!(leaf, DataType::Decimal128(19.., _) | DataType::Interval(_) | DataType::Duration(_))
+                }) || !hash::is_hashable(&kind)
+                {
                     fail!("xxhash64 is not supported for {}", types::sql_name(&kind));
                 }
             }
@@ -164,13 +163,29 @@ pub fn resolve(scope: Scope, name: &str, all: Vec<Expr>) -> Result<Expr> {
         ("utf8", _) => Ok(datafusion::logical_expr::cast(scope.cast(first, &DataType::Utf8)?, DataType::Utf8)),
         ("like_first", [other]) => scope.cast(other.clone(), &scope.type_of(&first)?),
         ("coalesce", _) => Ok(functions::core::coalesce().call(scope.unify(with_first(first, rest))?)),
+        ("array_repeat", [count]) => {
+            let repeated =
+                spark::array::array_repeat().call(vec![first.clone(), scope.cast(count.clone(), &DataType::Int64)?]);
+            if scope.type_of(&first)?.is_nested() {
+                fail!("array_repeat of a nested value is not supported")
+            } else {
+                Ok(repeated)
+            }
+        }
         ("greatest", [_, ..]) => Ok(functions::core::greatest().call(scope.unify(with_first(first, rest))?)),
         ("least", [_, ..]) => Ok(functions::core::least().call(scope.unify(with_first(first, rest))?)),
         ("hash", _) => {
             let evaluate = |arrays: &[ArrayRef]| {
                 Ok(Arc::new(Int32Array::from(hash::hash(arrays, arrays[0].len()).map_err(engine)?)) as _)
             };
-            let all = with_first(first, rest);
+            let as_stored = |value: Expr| {
+                if scope.type_of(&value)? == super::cast::DAYS {
+                    scope.cast(value, &super::DAY_TIME)
+                } else {
+                    Ok(value)
+                }
+            };
+            let all = with_first(first, rest).into_iter().map(as_stored).collect::<Result<Vec<_>>>()?;
             let kinds = all
                 .iter()
                 .map(|argument| Ok(types::sql_name(&scope.type_of(argument)?)))
@@ -235,7 +250,8 @@ pub fn resolve(scope: Scope, name: &str, all: Vec<Expr>) -> Result<Expr> {
             };
             let shared = common(element.data_type(), &scope.type_of(value)?)?;
             let value = datafusion::logical_expr::cast(scope.cast(value.clone(), &shared)?, shared.clone());
-            Ok(spark::array::spark_array_contains().call(vec![scope.cast(first, &types::array_of(shared))?, value]))
+            Ok(spark::array::spark_array_contains()
+                .call(vec![scope.one_zero(scope.cast(first, &types::array_of(shared))?)?, scope.one_zero(value)?]))
         }
         _ => fail!("the function {name} is not supported with {} arguments", rest.len() + 1),
     }

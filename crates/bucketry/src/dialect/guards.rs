@@ -1,12 +1,13 @@
 //! Keeps the engine from answering unlike Spark where it evaluates in another order, or rewrites a subquery.
 
+use arrow::datatypes::DataType;
 use bucketry_layout::text::Tz;
 use datafusion::common::Result;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::logical_expr::utils::split_binary;
-use datafusion::logical_expr::{BinaryExpr, Expr, LogicalPlan, Operator, binary_expr, when};
+use datafusion::logical_expr::{BinaryExpr, Case, Expr, LogicalPlan, Operator, binary_expr};
 
-use super::kernel::fail;
+use super::kernel::{Kernel, fail};
 use super::typing::Scope;
 
 /// The starts of the names of kernels that a condition commonly guards.
@@ -16,13 +17,29 @@ fn is_subquery(expr: &Expr) -> bool {
     matches!(expr, Expr::InSubquery(_) | Expr::Exists(_) | Expr::ScalarSubquery(_))
 }
 
+fn can_fail(expr: &Expr) -> bool {
+    let is_fallible = |part: &Expr| {
+        Ok(matches!(part, Expr::ScalarFunction(call) if FALLIBLE.iter().any(|name| call.name().starts_with(name))))
+    };
+    expr.exists(is_fallible).unwrap_or(true)
+}
+
+/// The engine rewrites a boolean CASE as AND and OR, which evaluate every branch. One that can fail yields numbers.
+pub fn boolean_case(mut case: Case) -> Expr {
+    if !can_fail(&Expr::Case(case.clone())) {
+        return Expr::Case(case);
+    }
+    let convert = |name, to, value| Kernel::new(name, to, |arrays| Ok(arrays[0].clone())).of(vec![value]);
+    for branch in case.when_then_expr.iter_mut().map(|(_, then)| then).chain(&mut case.else_expr) {
+        **branch = convert("as_number", DataType::Int8, std::mem::take(branch));
+    }
+    convert("as_boolean", DataType::Boolean, Expr::Case(case))
+}
+
 /// Spark skips the right side of AND or OR where the left decides, so `n <> 0 AND total / n > 1` cannot fail.
 /// The right side is made conditional on the parts of the left that are about its columns.
 pub fn short_circuit(left: Expr, op: Operator, right: Expr) -> Result<Expr> {
-    let can_fail = |part: &Expr| {
-        Ok(matches!(part, Expr::ScalarFunction(call) if FALLIBLE.iter().any(|name| call.name().starts_with(name))))
-    };
-    if !right.exists(can_fail)? || right.exists(|part| Ok(is_subquery(part)))? {
+    if !can_fail(&right) || right.exists(|part| Ok(is_subquery(part)))? {
         return Ok(binary_expr(left, op, right));
     }
     let columns = right.column_refs();
@@ -31,12 +48,15 @@ pub fn short_circuit(left: Expr, op: Operator, right: Expr) -> Result<Expr> {
         let tables_fit = own.iter().all(|column| columns.iter().any(|used| used.relation == column.relation));
         !own.is_empty()
             && tables_fit
-            && !matches!(part, Expr::Case(_))
+            && !matches!(part, Expr::ScalarFunction(call) if call.name() == "as_boolean")
             && !part.exists(|part| Ok(is_subquery(part))).unwrap_or(true)
     };
     let guard = split_binary(&left, op).into_iter().filter(is_guard).cloned().reduce(|a, b| binary_expr(a, op, b));
     let undecided = guard.map(|guard| if op == Operator::And { guard.is_not_false() } else { guard.is_not_true() });
-    let right = undecided.map_or_else(|| Ok(right.clone()), |undecided| when(undecided, right.clone()).end())?;
+    let right = match undecided {
+        Some(undecided) => boolean_case(Case::new(None, vec![(undecided.into(), right.into())], None)),
+        None => right,
+    };
     Ok(binary_expr(left, op, right))
 }
 

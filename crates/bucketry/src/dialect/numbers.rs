@@ -28,6 +28,14 @@ fn floats(array: &ArrayRef, change: impl Fn(f64) -> f64) -> Result<ArrayRef> {
     Ok(Arc::new(cast(array, &DataType::Float64)?.as_primitive::<Float64Type>().unary::<_, Float64Type>(tidy)))
 }
 
+/// Turns -0.0 into 0.0, at any depth.
+pub fn one_zero(array: &ArrayRef) -> Result<ArrayRef> {
+    types::map_arrays(array, &|leaf| match leaf.data_type() {
+        own if own.is_floating() => Ok(cast(&floats(leaf, |value| value + 0.0)?, own)?),
+        _ => Ok(leaf.clone()),
+    })
+}
+
 /// Gives every NaN one bit pattern, which orders last.
 pub fn tidy(scope: Scope, expr: Expr) -> Result<Expr> {
     let own = scope.type_of(&expr)?;
@@ -97,13 +105,11 @@ pub fn round(scope: Scope, mode: Rounding, expr: Expr, places: Option<&Expr>) ->
     let name = format!("round_{mode:?}_{places}").to_lowercase();
     let Some((precision, scale)) = as_decimal(&own) else {
         return Ok(if is_whole {
-            let whole = move |value: f64| if mode == Rounding::Floor { value.floor() } else { value.ceil() } as i64;
-            let evaluate = move |arrays: &[ArrayRef]| {
-                Ok(Arc::new(
-                    cast(&arrays[0], &DataType::Float64)?.as_primitive::<Float64Type>().unary::<_, Int64Type>(whole),
-                ) as _)
-            };
-            Kernel::new(name, DataType::Int64, evaluate).of(vec![expr])
+            let whole = move |value: f64| if mode == Rounding::Floor { value.floor() } else { value.ceil() };
+            let rounded = Kernel::new(name, DataType::Float64, move |arrays| {
+                floats(&arrays[0], |value| if value.is_nan() { 0.0 } else { whole(value) })
+            });
+            scope.cast(rounded.of(vec![expr]), &DataType::Int64)?
         } else {
             Kernel::new(name, own, move |arrays| floats(&arrays[0], |value| mode.float(value, places))).of(vec![expr])
         });

@@ -6,7 +6,7 @@ use bucketry_layout::text::Tz;
 use bucketry_sql::lower::{ARRANGEMENT_PREFIX, Step};
 use datafusion::common::{DFSchema, Result};
 use datafusion::logical_expr::planner::{PlannedRelation, RelationPlanner, RelationPlannerContext, RelationPlanning};
-use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
+use datafusion::logical_expr::{Distinct, Expr, LogicalPlan, LogicalPlanBuilder, Projection};
 use datafusion::sql::sqlparser::ast::{self, OrderByExpr, Query, SetExpr, SetOperator, SetQuantifier, TableFactor};
 
 use super::kernel::fail;
@@ -43,6 +43,30 @@ impl RelationPlanner for Relations {
         let plan = self.body(body, &query, context)?;
         let plan = steps.into_iter().flatten().try_fold(plan, |plan, step| self.arrange(plan, step, context))?;
         Ok(RelationPlanning::Planned(Box::new(PlannedRelation::new(plan, None))))
+    }
+}
+
+/// Puts the keys of a join with USING first in `*`, and takes them from the left side. The engine takes them from
+/// whichever table's name sorts first.
+fn lead_with(plan: LogicalPlan, keys: &[String]) -> Result<LogicalPlan> {
+    match plan {
+        LogicalPlan::Distinct(Distinct::All(input)) => {
+            LogicalPlanBuilder::from(lead_with(LogicalPlan::clone(&input), keys)?).distinct()?.build()
+        }
+        LogicalPlan::Projection(Projection { mut expr, input, .. }) => {
+            for key in keys.iter().rev() {
+                let own = expr.iter().position(|column| column.try_as_col().is_some_and(|column| column.name == *key));
+                let (Some(own), Some(left)) =
+                    (own, input.schema().columns().into_iter().find(|column| column.name == *key))
+                else {
+                    fail!("this form of * over a join with USING is not supported. Name the columns.");
+                };
+                expr.remove(own);
+                expr.insert(0, Expr::Column(left));
+            }
+            Projection::try_new(expr, input).map(LogicalPlan::Projection)
+        }
+        _ => fail!("this form of * over a join with USING is not supported. Name the columns."),
     }
 }
 
@@ -137,6 +161,7 @@ impl Relations {
             Step::Repartition(count, keys) => {
                 (Arrangement::Repartition(count.unwrap_or(self.partitions)), keys.clone())
             }
+            Step::LeadWith(names) => return lead_with(plan, names),
             Step::Coalesce(count) => (Arrangement::Coalesce(*count), Vec::new()),
             Step::RepartitionByRange(count, keys) => {
                 (Arrangement::Ranges(count.unwrap_or(self.partitions), order(keys).0), order(keys).1)

@@ -173,6 +173,12 @@ pub fn like(scope: Scope, ignores_case: bool, mut arguments: Vec<Expr>) -> Resul
         }
         arguments[1] = lit(pattern);
     }
+    let mut pattern = constant_text(&arguments[1], "a pattern").unwrap_or_default().chars();
+    while pattern.any(|c| c == '\\') {
+        if !matches!(pattern.next(), Some('%' | '_' | '\\')) {
+            fail!("in a LIKE pattern, the escape must stand before %, _ or itself");
+        }
+    }
     let text = |at: usize| scope.cast(arguments[at].clone(), &DataType::Utf8).map(Box::new);
     Ok(Expr::Like(Like::new(false, text(0)?, text(1)?, None, ignores_case)))
 }

@@ -13,8 +13,8 @@ use datafusion::logical_expr::{BinaryExpr, Case, Expr, ExprSchemable, LogicalPla
 use datafusion::scalar::ScalarValue;
 use datafusion::sql::sqlparser::ast::BinaryOperator;
 
-use super::arithmetic::{self, Operation};
 use super::kernel::{Kernel, fail};
+use super::numbers;
 use super::{DAY_TIME, cast, collections, engine_type, functions, guards};
 
 #[derive(Debug)]
@@ -34,6 +34,13 @@ pub fn spark_type(data_type: &DataType) -> DataType {
     match data_type {
         DataType::Null => DataType::Null,
         DataType::List(element) => types::array_of(spark_type(element.data_type())),
+        DataType::Struct(members) => DataType::Struct(
+            members.iter().map(|member| types::field(member.name(), spark_type(member.data_type()))).collect(),
+        ),
+        DataType::Map(entry, _) => {
+            let (key, value) = types::map_parts(entry);
+            types::map_of(spark_type(key), spark_type(value))
+        }
         other => types::to_spark(other).unwrap_or_else(|_| other.clone()),
     }
 }
@@ -141,14 +148,15 @@ impl Scope<'_> {
         }
     }
 
-    /// To Spark -0.0 equals 0.0, and Arrow orders it first. Adding zero makes them one.
+    /// To Spark -0.0 equals 0.0, and Arrow orders it first. This makes them one, in nested values too.
     pub fn one_zero(self, expr: Expr) -> Result<Expr> {
-        let own = self.type_of(&expr)?;
-        if own.is_floating() {
-            arithmetic::resolve(self, Operation::Add, expr, self.cast(lit(0), &own)?, false)
+        let own = expr.get_type(self.schema)?;
+        let has_floats = types::has_leaf(&own, DataType::is_floating);
+        Ok(if has_floats {
+            Kernel::new("one_zero", own, |arrays| numbers::one_zero(&arrays[0])).of(vec![expr])
         } else {
-            Ok(expr)
-        }
+            expr
+        })
     }
 
     fn compare(self, left: Expr, op: Operator, right: Expr) -> Result<Expr> {
@@ -157,7 +165,10 @@ impl Scope<'_> {
             None => (op, vec![left, right]),
         };
         let pair = self.comparable(pair)?;
-        Ok(binary_expr(pair[0].clone(), op, pair[1].clone()))
+        // The engine's comparison of plain floats knows about zeros already.
+        let side =
+            |side: &Expr| if self.type_of(side)?.is_nested() { self.one_zero(side.clone()) } else { Ok(side.clone()) };
+        Ok(binary_expr(side(&pair[0])?, op, side(&pair[1])?))
     }
 
     fn resolve(self, expr: Expr) -> Result<Expr> {
@@ -175,7 +186,8 @@ impl Scope<'_> {
                     other => fail!("a condition must be boolean, not {}", types::sql_name(&other)),
                 };
                 let otherwise = else_expr.map(|otherwise| self.cast(*otherwise, &common).map(Box::new)).transpose()?;
-                Expr::Case(Case::new(expr, when_then_expr.into_iter().map(branch).collect::<Result<_>>()?, otherwise))
+                let case = Case::new(expr, when_then_expr.into_iter().map(branch).collect::<Result<_>>()?, otherwise);
+                if common == DataType::Boolean { guards::boolean_case(case) } else { Expr::Case(case) }
             }
             Expr::InList(InList { expr, list, negated }) => {
                 let all = self.comparable([*expr].into_iter().chain(list).collect())?;

@@ -32,12 +32,15 @@ pub enum Routing {
     Ranges(Vec<PhysicalSortExpr>),
 }
 
+/// The shuffle, which the first partition to run starts and every partition awaits.
+type Outcome = Shared<BoxFuture<'static, Result<Arc<Shuffled>, Error>>>;
+
 pub struct Exchange {
     routing: Routing,
     reason: String,
     resources: Resources,
     rows: Arc<AtomicUsize>,
-    shuffled: OnceLock<Shared<BoxFuture<'static, Result<Arc<Shuffled>, Error>>>>,
+    shuffled: OnceLock<Outcome>,
 }
 
 impl Exchange {

@@ -82,6 +82,13 @@ fn table_fault(origins: &[Origin], like: &str) -> Option<String> {
     let is_key = |column: &String| origins.iter().any(|origin| names::same(&origin.name, column));
     let advice = format!("Bucket it with --bucket-by {keys}{like}.");
     Some(match (&layout.buckets, &source.trust.buckets) {
+        _ if layout.partition_by.iter().any(is_key)
+            && layout.buckets.as_ref().is_none_or(|spec| !spec.columns().iter().all(is_key)) =>
+        {
+            format!(
+                "{table} is partitioned by a key, and folders do not spare a shuffle. Bucket it by {keys} instead of partitioning."
+            )
+        }
         (None, _) => format!("{table} is not bucketed. {advice}"),
         (Some(spec), _) if !spec.columns().iter().all(is_key) => {
             format!("{table} has {spec}, and the keys here are {keys}. {advice}")

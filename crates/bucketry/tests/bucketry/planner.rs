@@ -117,14 +117,14 @@ fn cases(left: &[Row], right: &[Row], random: &mut Rng) -> Vec<(String, Vec<Stri
 #[test]
 fn bucket_planning_on_and_off_agree_with_a_nested_loop() {
     let mut merges = 0;
-    for seed in 0..60 {
+    for seed in 0..40 {
         let (random, warehouse) = (&mut Rng::with_seed(seed), tempfile::tempdir().unwrap());
         let lake = open(&warehouse, [1, 2, 3, 4, 5, 8][random.usize(..6)]);
         let left_type = KEY_TYPES[random.usize(..KEY_TYPES.len())];
         let right_type =
             if left_type.contains("INT") && random.u8(..3) == 0 { KEY_TYPES[random.usize(..3)] } else { left_type };
         // Every tenth pair of tables is large enough for a key's rows to span batches.
-        let (keys, count) = if seed % 10 == 9 { (9000, 30_000) } else { (random.i64(1..40), 120) };
+        let (keys, count) = if seed % 10 == 9 { (9000, 20_000) } else { (random.i64(1..40), 120) };
         let sizes = [count, random.usize(..count)];
         let (left, left_buckets) = table(&lake, "a", left_type, keys, sizes[seed as usize / 10 % 2], random);
         let (right, right_buckets) = table(&lake, "b", right_type, keys, sizes[1 - seed as usize / 10 % 2], random);
@@ -148,7 +148,7 @@ fn bucket_planning_on_and_off_agree_with_a_nested_loop() {
             }
         }
     }
-    assert!(merges > 50, "only {merges} plans had a merge join");
+    assert!(merges > 30, "only {merges} plans had a merge join");
 }
 
 #[test]

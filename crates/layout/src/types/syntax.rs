@@ -24,6 +24,8 @@ pub fn sql_name(data_type: &DataType) -> String {
         Timestamp(_, None) => "timestamp_ntz",
         Interval(IntervalUnit::YearMonth) => "interval year to month",
         Duration(_) => "interval day to second",
+        Interval(IntervalUnit::DayTime) => "interval day",
+        Interval(IntervalUnit::MonthDayNano) => "interval",
         Decimal128(precision, scale) => return format!("decimal({precision},{scale})"),
         List(element) => return format!("array<{}>", sql_name(element.data_type())),
         Map(entry, _) => {

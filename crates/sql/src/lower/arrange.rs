@@ -18,6 +18,8 @@ pub enum Step {
     RepartitionByRange(Option<usize>, Vec<OrderByExpr>),
     Coalesce(usize),
     SortWithin(Vec<OrderByExpr>),
+    /// Moves these columns to the front, and leaves the partitions alone.
+    LeadWith(Vec<String>),
 }
 
 fn ascending(expr: Expr) -> OrderByExpr {
@@ -49,6 +51,7 @@ fn extract(body: &mut SetExpr, arrangements: &mut Vec<Vec<Step>>, warnings: &mut
         steps.extend(hints(&hint.text, warnings)?);
     }
     // Spark applies the leftmost hint last.
+    steps.extend(Some(super::forms::leading_columns(select)?).filter(|names| !names.is_empty()).map(Step::LeadWith));
     steps.reverse();
     let clustered = std::mem::take(&mut select.cluster_by);
     let keys = [std::mem::take(&mut select.distribute_by), clustered.clone()].concat();

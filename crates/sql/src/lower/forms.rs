@@ -1,7 +1,7 @@
 //! Operators and special forms as plain calls, and the refusal of syntax that Spark does not have.
 
 use bucketry_layout::refuse;
-use sqlparser::ast::*;
+use sqlparser::ast::{self, *};
 
 use super::{call, literals, naming, string};
 use crate::Result;
@@ -47,6 +47,12 @@ pub fn to_call(slot: &mut Expr) -> Result<()> {
         Expr::UnaryOp { op, expr } => match (op, *expr) {
             (UnaryOperator::Minus, Expr::Value(ValueWithSpan { value: Value::Number(digits, _), .. })) => {
                 Expr::value(Value::Number(format!("-{digits}"), false))
+            }
+            // In `-1::STRING` the sign belongs to the number.
+            (UnaryOperator::Minus, Expr::Cast { kind: CastKind::DoubleColon, expr, data_type, .. })
+                if matches!(*expr, Expr::Value(ValueWithSpan { value: Value::Number(..), .. })) =>
+            {
+                call("__cast", vec![Expr::UnaryOp { op, expr }, string(data_type.to_string())])
             }
             (UnaryOperator::Minus, expr) => call("negative", vec![expr]),
             (UnaryOperator::Plus, expr) => call("positive", vec![expr]),
@@ -126,10 +132,10 @@ pub fn to_call(slot: &mut Expr) -> Result<()> {
             });
             call("named_struct", named.collect())
         }
+        Expr::Function(function) => Expr::Function(with_null_treatment(function)),
         other @ (Expr::Identifier(_)
         | Expr::CompoundIdentifier(_)
         | Expr::Value(_)
-        | Expr::Function(_)
         | Expr::Nested(_)
         | Expr::Case { .. }
         | Expr::IsNull(_)
@@ -150,6 +156,20 @@ pub fn to_call(slot: &mut Expr) -> Result<()> {
         other => refuse!("this kind of expression is not supported: {other}"),
     };
     Ok(())
+}
+
+/// `first(x, true)` is `first(x) IGNORE NULLS`.
+fn with_null_treatment(mut function: Function) -> Function {
+    let name = function.name.to_string().to_lowercase();
+    if let FunctionArguments::List(list) = &mut function.args
+        && ["first", "first_value", "last", "last_value", "any_value"].contains(&name.as_str())
+        && let [_, FunctionArg::Unnamed(FunctionArgExpr::Expr(Expr::Value(flag)))] = &list.args[..]
+        && let Value::Boolean(ignores) = flag.value
+    {
+        function.null_treatment = ignores.then_some(NullTreatment::IgnoreNulls);
+        list.args.pop();
+    }
+    function
 }
 
 fn distinct_from(left: Expr, right: Expr, build: fn(Box<Expr>, Box<Expr>) -> Expr) -> Expr {
@@ -192,15 +212,13 @@ fn access(root: Expr, chain: Vec<AccessExpr>) -> Result<Expr> {
 }
 
 /// In Spark, the columns of USING come first in `*`, and in a right or full join they hold the side that is there.
-fn put_shared_columns_first(select: &mut Select) -> Result<()> {
+pub fn leading_columns(select: &Select) -> Result<Vec<String>> {
     use JoinOperator::*;
     let (mut shared, star) =
         (Vec::<Ident>::new(), select.projection.iter().position(|item| matches!(item, SelectItem::Wildcard(_))));
     for join in select.from.iter().flat_map(|from| &from.joins) {
         match &join.join_operator {
-            Right(JoinConstraint::Using(_) | JoinConstraint::Natural)
-            | RightOuter(JoinConstraint::Using(_) | JoinConstraint::Natural)
-            | FullOuter(JoinConstraint::Using(_) | JoinConstraint::Natural) => {
+            Right(_) | RightOuter(_) | FullOuter(_) if shares_columns(join) => {
                 refuse!(
                     "a right or full join with USING or NATURAL is not supported. Write it with ON, and coalesce the keys."
                 )
@@ -224,22 +242,10 @@ fn put_shared_columns_first(select: &mut Select) -> Result<()> {
             _ => {}
         }
     }
-    if let (Some(at), [first, rest @ ..]) = (star, &shared[..]) {
-        match &mut select.projection[at] {
-            SelectItem::Wildcard(options) if options.opt_except.is_none() && select.from.len() == 1 => {
-                let lower = |name: &Ident| Ident::new(name.value.to_ascii_lowercase());
-                options.opt_except = Some(ExceptSelectItem {
-                    first_element: lower(first),
-                    additional_elements: rest.iter().map(lower).collect(),
-                });
-            }
-            _ => refuse!("this form of * over a join with USING is not supported. Name the columns."),
-        }
-        select
-            .projection
-            .splice(at..at, shared.into_iter().map(|name| SelectItem::UnnamedExpr(Expr::Identifier(name))));
+    if !shared.is_empty() && (star != Some(0) || select.from.len() > 1) {
+        refuse!("this form of * over a join with USING is not supported. Name the columns.");
     }
-    Ok(())
+    Ok(shared.into_iter().map(|name| name.value.to_ascii_lowercase()).collect())
 }
 
 /// Refuses clauses that the engine would ignore.
@@ -257,7 +263,6 @@ pub fn check_select(select: &mut Select) -> Result<()> {
             };
         }
     }
-    put_shared_columns_first(select)?;
     // In Spark a bare SEMI or ANTI join is a left one.
     for join in select.from.iter_mut().flat_map(|from| &mut from.joins) {
         match &join.join_operator {
@@ -269,8 +274,21 @@ pub fn check_select(select: &mut Select) -> Result<()> {
     Ok(())
 }
 
+fn shares_columns(join: &ast::Join) -> bool {
+    use JoinOperator::*;
+    let (Join(shape) | Inner(shape) | Left(shape) | LeftOuter(shape) | Right(shape) | RightOuter(shape)
+    | FullOuter(shape)) = &join.join_operator
+    else {
+        return false;
+    };
+    matches!(shape, JoinConstraint::Using(_) | JoinConstraint::Natural)
+}
+
 pub fn check_table(table: &TableFactor) -> Result<()> {
     match table {
+        TableFactor::NestedJoin { table_with_joins, .. } if table_with_joins.joins.iter().any(shares_columns) => {
+            refuse!("USING or NATURAL in a join in parentheses is not supported. Write it with ON.")
+        }
         TableFactor::Derived { lateral: true, .. } => refuse!("LATERAL is not supported"),
         TableFactor::Table { sample: None, version: None, .. }
         | TableFactor::Derived { sample: None, .. }

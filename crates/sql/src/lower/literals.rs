@@ -23,6 +23,12 @@ pub fn typed(expr: &Expr) -> Result<Option<Expr>> {
         let precision = format!("{whole}{fraction}").trim_start_matches('0').len() as i64 - scale.min(0);
         format!("decimal({},{})", precision.max(scale).max(1), scale.max(0))
     };
+    if digits
+        .parse::<f64>()
+        .is_ok_and(|value| value.is_infinite() || (upper.ends_with('F') && (value as f32).is_infinite()))
+    {
+        refuse!("the number {text} is out of range");
+    }
     let data_type = match &upper[digits.len()..] {
         "" if digits.contains('E') => "double".to_owned(),
         "" if digits.parse::<i32>().is_ok() => "int".to_owned(),

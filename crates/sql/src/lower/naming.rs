@@ -51,6 +51,20 @@ pub fn name_columns(select: &mut Select, names: &mut HashMap<String, String>) {
         .projection
         .iter()
         .any(|item| matches!(item, SelectItem::Wildcard(_) | SelectItem::QualifiedWildcard(..)));
+    // A name that two different columns have is planned for neither, so that a reference to it fails.
+    let aliased = |item: &SelectItem| {
+        if let SelectItem::ExprWithAlias { expr, alias } = item {
+            Some((alias.value.to_ascii_lowercase(), expr.clone()))
+        } else {
+            None
+        }
+    };
+    let mut first_of_name = HashMap::new();
+    for (name, expr) in select.projection.iter().filter_map(aliased) {
+        if *first_of_name.entry(name.clone()).or_insert_with(|| expr.clone()) != expr {
+            seen.insert(name);
+        }
+    }
     for item in &mut select.projection {
         let (expr, shown, planned) = match item {
             SelectItem::UnnamedExpr(expr) => {

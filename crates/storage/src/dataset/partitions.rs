@@ -30,10 +30,10 @@ impl Partitions {
     /// Returns each file's position in `folders` too, or `None` for a file that Spark leaves unread.
     /// With `recursive`, no file is left unread.
     pub fn of(files: &[DataFile], columns: Columns, recursive: bool, zone: Tz) -> Result<(Self, Vec<Option<usize>>)> {
-        let mut parsed: Vec<(&str, Vec<(String, Option<String>)>)> = Vec::new();
-        let mut positions = HashMap::new();
+        let mut parsed = Vec::new();
+        let mut seen = hashbrown::HashSet::new();
         for folder in files.iter().map(DataFile::folder) {
-            positions.entry(folder).or_insert_with(|| parsed.push((folder, partition::parse(folder))));
+            parsed.extend(seen.insert(folder).then(|| (folder, partition::parse(folder))));
         }
         let names: Vec<String> = match &columns {
             Columns::Declared(fields) => fields.iter().map(|field| field.name().clone()).collect(),

@@ -20,6 +20,8 @@ pub(super) const OWNER: &str = "owner";
 /// Syncs that wait together share one flush of the file system's journal.
 const SYNC_THREADS: usize = 16;
 
+type Syncer = (SyncSender<PathBuf>, JoinHandle<Result<()>>);
+
 /// What a commit does besides adding the staged files.
 #[derive(Default)]
 pub struct Change {
@@ -38,7 +40,7 @@ pub struct Transaction<'a> {
     _owner: File,
     added: Mutex<Vec<Added>>,
     /// Finished files are synced in the background, while the next are encoded.
-    syncers: Mutex<Vec<(SyncSender<PathBuf>, JoinHandle<Result<()>>)>>,
+    syncers: Mutex<Vec<Syncer>>,
     committed: bool,
 }
 

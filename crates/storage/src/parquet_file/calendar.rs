@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, make_array};
+use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::datatypes::{DataType, Date32Type, TimestampMicrosecondType};
 use bucketry_layout::text::{self, Tz};
+use bucketry_layout::types;
 use chrono::{NaiveDate, TimeZone};
 use chrono_tz::OffsetComponents;
 use parquet::basic::Type;
@@ -41,20 +42,17 @@ impl Legacy {
 
     /// Moves every date and timestamp in an array of a Spark type.
     pub fn rebase(self, array: &ArrayRef) -> Result<ArrayRef> {
-        Ok(match array.data_type() {
-            DataType::Date32 if self.dates => Arc::new(array.as_primitive::<Date32Type>().unary::<_, Date32Type>(day)),
-            DataType::Timestamp(_, Some(label)) if self.timestamps => {
-                let moved = array.as_primitive::<TimestampMicrosecondType>().unary(|micros| self.instant(micros));
-                Arc::new(arrow::array::TimestampMicrosecondArray::with_timezone(moved, label.clone()))
-            }
-            nested if nested.is_nested() => {
-                let data = array.to_data();
-                let children =
-                    data.child_data().iter().map(|child| Ok(self.rebase(&make_array(child.clone()))?.to_data()));
-                let children = children.collect::<Result<_>>()?;
-                make_array(data.into_builder().child_data(children).build()?)
-            }
-            _ => array.clone(),
+        types::map_arrays(array, &|array| {
+            Ok(match array.data_type() {
+                DataType::Date32 if self.dates => {
+                    Arc::new(array.as_primitive::<Date32Type>().unary::<_, Date32Type>(day))
+                }
+                DataType::Timestamp(_, Some(label)) if self.timestamps => {
+                    let moved = array.as_primitive::<TimestampMicrosecondType>().unary(|micros| self.instant(micros));
+                    Arc::new(arrow::array::TimestampMicrosecondArray::with_timezone(moved, label.clone()))
+                }
+                _ => array.clone(),
+            })
         })
     }
 

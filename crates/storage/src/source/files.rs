@@ -24,7 +24,7 @@ pub struct FileOptions {
     pub thorough: bool,
 }
 
-fn is_glob(text: &str) -> bool {
+pub fn is_glob(text: &str) -> bool {
     text.contains(['*', '?', '['])
 }
 
@@ -101,7 +101,7 @@ fn common_format(name: &str, files: &[DataFile]) -> Result<Option<Format>> {
 }
 
 /// The files that a glob matches, or that lie in the folders it matches, relative to the glob's fixed start.
-fn matching(
+pub fn matching(
     pattern: &str,
     folder_at: &dyn Fn(&Path) -> Result<Folder>,
     resources: &Resources,

@@ -9,10 +9,12 @@ use bucketry_layout::types;
 use super::{Batch, Morsel, Morsels, Source};
 use crate::{Error, Result};
 
+type TaskBatches = Box<dyn Iterator<Item = Result<(u32, RecordBatch)>> + Send>;
+
 /// Batches that can be read once, each with the task that it belongs to.
 pub struct Stream {
     fields: Fields,
-    batches: parking_lot::Mutex<Option<Box<dyn Iterator<Item = Result<(u32, RecordBatch)>> + Send>>>,
+    batches: parking_lot::Mutex<Option<TaskBatches>>,
 }
 
 impl Stream {
