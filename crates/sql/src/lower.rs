@@ -8,6 +8,7 @@ mod arrange;
 mod forms;
 mod literals;
 mod naming;
+mod using;
 
 use std::collections::HashMap;
 use std::ops::ControlFlow;
@@ -231,6 +232,7 @@ impl VisitorMut for Lowering<'_> {
 
     fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Error> {
         naming::name_columns(select, &mut self.names);
+        using::qualify_keys(select);
         ControlFlow::Continue(())
     }
 

@@ -6,6 +6,7 @@ use arrow::datatypes::{DataType, Field};
 use bucketry_layout::text::Tz;
 use bucketry_layout::types;
 use bucketry_sql::lower::TYPING;
+use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Column, DFSchema, Result, TableReference};
 use datafusion::logical_expr::expr::{InList, InSubquery};
 use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawBinaryExpr};
@@ -91,8 +92,20 @@ pub fn common_type(left: &DataType, right: &DataType) -> Option<DataType> {
 }
 
 impl Scope<'_> {
+    /// The engine's type. A key of USING is in both sides of its join and counts as the left one. If a name is
+    /// truly ambiguous, the engine says so when it binds the expression.
+    fn held_type(self, expr: &Expr) -> Result<DataType> {
+        let leftmost = |part: Expr| {
+            let bare = part.try_as_col().filter(|column| column.relation.is_none());
+            let found =
+                bare.and_then(|column| self.schema.columns_with_unqualified_name(&column.name).into_iter().next());
+            Ok(found.map_or(Transformed::no(part), |column| Transformed::yes(Expr::Column(column))))
+        };
+        expr.get_type(self.schema).or_else(|_| expr.clone().transform_up(leftmost)?.data.get_type(self.schema))
+    }
+
     pub fn type_of(self, expr: &Expr) -> Result<DataType> {
-        Ok(spark_type(&expr.get_type(self.schema)?))
+        Ok(spark_type(&self.held_type(expr)?))
     }
 
     pub fn cast(self, expr: Expr, to: &DataType) -> Result<Expr> {
@@ -101,8 +114,7 @@ impl Scope<'_> {
 
     /// With `or_null`, a value that does not fit becomes null.
     pub fn cast_with(self, expr: Expr, to: &DataType, or_null: bool) -> Result<Expr> {
-        let (held, from, engine, zone) =
-            (expr.get_type(self.schema)?, self.type_of(&expr)?, engine_type(to), self.zone);
+        let (held, from, engine, zone) = (self.held_type(&expr)?, self.type_of(&expr)?, engine_type(to), self.zone);
         if held == engine {
             return Ok(expr);
         }
@@ -150,7 +162,7 @@ impl Scope<'_> {
 
     /// To Spark -0.0 equals 0.0, and Arrow orders it first. This makes them one, in nested values too.
     pub fn one_zero(self, expr: Expr) -> Result<Expr> {
-        let own = expr.get_type(self.schema)?;
+        let own = self.held_type(&expr)?;
         let has_floats = types::has_leaf(&own, DataType::is_floating);
         Ok(if has_floats {
             Kernel::new("one_zero", own, |arrays| numbers::one_zero(&arrays[0])).of(vec![expr])

@@ -51,7 +51,7 @@ fn extract(body: &mut SetExpr, arrangements: &mut Vec<Vec<Step>>, warnings: &mut
         steps.extend(hints(&hint.text, warnings)?);
     }
     // Spark applies the leftmost hint last.
-    steps.extend(Some(super::forms::leading_columns(select)?).filter(|names| !names.is_empty()).map(Step::LeadWith));
+    steps.extend(Some(super::using::leading_columns(select)?).filter(|names| !names.is_empty()).map(Step::LeadWith));
     steps.reverse();
     let clustered = std::mem::take(&mut select.cluster_by);
     let keys = [std::mem::take(&mut select.distribute_by), clustered.clone()].concat();

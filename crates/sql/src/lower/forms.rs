@@ -1,9 +1,9 @@
 //! Operators and special forms as plain calls, and the refusal of syntax that Spark does not have.
 
 use bucketry_layout::refuse;
-use sqlparser::ast::{self, *};
+use sqlparser::ast::*;
 
-use super::{call, literals, naming, string};
+use super::{call, literals, naming, string, using};
 use crate::Result;
 
 fn negated_if(negated: bool, expr: Expr) -> Expr {
@@ -211,43 +211,6 @@ fn access(root: Expr, chain: Vec<AccessExpr>) -> Result<Expr> {
     })
 }
 
-/// In Spark, the columns of USING come first in `*`, and in a right or full join they hold the side that is there.
-pub fn leading_columns(select: &Select) -> Result<Vec<String>> {
-    use JoinOperator::*;
-    let (mut shared, star) =
-        (Vec::<Ident>::new(), select.projection.iter().position(|item| matches!(item, SelectItem::Wildcard(_))));
-    for join in select.from.iter().flat_map(|from| &from.joins) {
-        match &join.join_operator {
-            Right(_) | RightOuter(_) | FullOuter(_) if shares_columns(join) => {
-                refuse!(
-                    "a right or full join with USING or NATURAL is not supported. Write it with ON, and coalesce the keys."
-                )
-            }
-            Join(shape) | Inner(shape) | Left(shape) | LeftOuter(shape) | Semi(shape) | LeftSemi(shape)
-            | Anti(shape) | LeftAnti(shape)
-                if star.is_some() =>
-            {
-                match shape {
-                    JoinConstraint::Natural => {
-                        refuse!("* over a NATURAL join is not supported. Name the keys with USING.")
-                    }
-                    JoinConstraint::Using(names) => {
-                        let names: Vec<_> = names.iter().map(|name| Ident::new(name.to_string())).collect();
-                        shared.retain(|known| !names.iter().any(|name| name.value.eq_ignore_ascii_case(&known.value)));
-                        shared.splice(..0, names);
-                    }
-                    _ => {}
-                }
-            }
-            _ => {}
-        }
-    }
-    if !shared.is_empty() && (star != Some(0) || select.from.len() > 1) {
-        refuse!("this form of * over a join with USING is not supported. Name the columns.");
-    }
-    Ok(shared.into_iter().map(|name| name.value.to_ascii_lowercase()).collect())
-}
-
 /// Refuses clauses that the engine would ignore.
 pub fn check_select(select: &mut Select) -> Result<()> {
     if select.into.is_some() || select.top.is_some() || select.prewhere.is_some() || !select.connect_by.is_empty() {
@@ -274,19 +237,11 @@ pub fn check_select(select: &mut Select) -> Result<()> {
     Ok(())
 }
 
-fn shares_columns(join: &ast::Join) -> bool {
-    use JoinOperator::*;
-    let (Join(shape) | Inner(shape) | Left(shape) | LeftOuter(shape) | Right(shape) | RightOuter(shape)
-    | FullOuter(shape)) = &join.join_operator
-    else {
-        return false;
-    };
-    matches!(shape, JoinConstraint::Using(_) | JoinConstraint::Natural)
-}
-
 pub fn check_table(table: &TableFactor) -> Result<()> {
     match table {
-        TableFactor::NestedJoin { table_with_joins, .. } if table_with_joins.joins.iter().any(shares_columns) => {
+        TableFactor::NestedJoin { table_with_joins, .. }
+            if table_with_joins.joins.iter().any(using::shares_columns) =>
+        {
             refuse!("USING or NATURAL in a join in parentheses is not supported. Write it with ON.")
         }
         TableFactor::Derived { lateral: true, .. } => refuse!("LATERAL is not supported"),
