@@ -6,7 +6,9 @@ use arrow::datatypes::{DataType, Schema};
 use bucketry_layout::hash::{self, HashKind};
 use bucketry_layout::types;
 use datafusion::common::{JoinSide, JoinType, NullEquality};
-use datafusion::physical_expr::expressions::{CastExpr, Column};
+use datafusion::logical_expr::Operator;
+use datafusion::physical_expr::expressions::{BinaryExpr, CastExpr, Column};
+use datafusion::physical_expr::split_conjunction;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::joins::utils::{ColumnIndex, build_join_schema};
@@ -235,10 +237,28 @@ pub fn can_merge(join: &HashJoinExec, left: &Local, right: &Local) -> bool {
         && right.ascends_in(right_key)
 }
 
+/// The columns that a join's filter equates with `<=>`. Beside an `=`, DataFusion does not take those for keys.
+fn null_safe_pairs(join: &HashJoinExec) -> Vec<(Expression, Expression)> {
+    let Some(filter) = &join.filter else { return Vec::new() };
+    let column = |operands: [&Expression; 2], side: JoinSide, input: &Plan| {
+        let mut columns = operands
+            .into_iter()
+            .filter_map(|operand| filter.column_indices().get(operand.downcast_ref::<Column>()?.index()));
+        let at = columns.find(|column| column.side == side)?.index;
+        Some(Arc::new(Column::new(input.schema().field(at).name(), at)) as Expression)
+    };
+    let pair = |condition: &Expression| {
+        let equality =
+            condition.downcast_ref::<BinaryExpr>().filter(|binary| *binary.op() == Operator::IsNotDistinctFrom)?;
+        let operands = [equality.left(), equality.right()];
+        column(operands, JoinSide::Left, &join.left).zip(column(operands, JoinSide::Right, &join.right))
+    };
+    split_conjunction(filter.expression()).into_iter().filter_map(pair).collect()
+}
+
 fn joined(plan: &Plan, join: &HashJoinExec) -> Option<Local> {
     use JoinType::*;
-    let on: [Vec<Expression>; 2] =
-        [join.on.iter().map(|pair| pair.0.clone()).collect(), join.on.iter().map(|pair| pair.1.clone()).collect()];
+    let on: [Vec<Expression>; 2] = join.on.iter().cloned().chain(null_safe_pairs(join)).unzip().into();
     let [left, right] = [&join.left, &join.right].map(analyze);
     let found =
         [left.as_ref().and_then(|side| side.find_keys(&on[0])), right.as_ref().and_then(|side| side.find_keys(&on[1]))];
