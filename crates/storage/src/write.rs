@@ -9,7 +9,6 @@ mod ranges;
 mod route;
 mod series;
 
-use std::collections::BTreeMap;
 use std::io::Write;
 use std::sync::Arc;
 
@@ -17,7 +16,6 @@ use arrow::datatypes::Fields;
 use bucketry_layout::text::Tz;
 use bucketry_layout::{Layout, refuse, size, types};
 pub use estimate::{Forecast, Survey};
-use ranges::Boundaries;
 pub(crate) use route::Router;
 use series::Series;
 
@@ -146,7 +144,7 @@ impl<'a> Job<'a> {
         if by_task { self.plan.layout.target_size.unwrap_or(u64::MAX / 2) } else { self.plan.layout.file_size() }
     }
 
-    fn scatter(&self, source: &dyn Source, router: &Router, boundaries: Option<&Boundaries>) -> Result<Vec<Filler>> {
+    fn scatter(&self, source: &dyn Source, router: &Router) -> Result<Vec<Filler>> {
         self.resources.observer.stage("reading", source.weight());
         let (budget, codecs) = (self.budget(), &self.encoder.codecs);
         let morsels = source.morsels(&(0..self.plan.fields.len()).collect::<Vec<_>>())?;
@@ -154,11 +152,7 @@ impl<'a> Job<'a> {
             let mut gatherer = crate::spool::Gatherer::new(codecs, at);
             for batch in morsel.batches {
                 let batch = batch?;
-                let mut cells = router.cells(&batch, morsel.task)?;
-                boundaries
-                    .iter()
-                    .filter(|_| batch.rows > 0)
-                    .try_for_each(|boundaries| boundaries.refine(self, &batch.columns, &mut cells))?;
+                let cells = router.cells(&batch, morsel.task)?;
                 gatherer.push(&batch.columns, cells, filler, &budget)?;
                 self.resources.check_cancelled()?;
                 check_cells(filler.held_cells())?;
@@ -201,8 +195,7 @@ fn check_cells(cells: usize) -> Result<()> {
 pub fn write(source: &dyn Source, plan: &Plan, stage: &dyn Stage, resources: &Resources) -> Result<Vec<WrittenFile>> {
     let job = Job::new(plan, stage, resources)?;
     let router = Router::new(plan)?;
-    let boundaries = Boundaries::foresee(&job, source)?;
-    let mut fillers = job.scatter(source, &router, boundaries.as_ref())?;
+    let mut fillers = job.scatter(source, &router)?;
     let held: usize = fillers.iter().map(Filler::held_bytes).sum();
     let largest = fillers.iter().map(Filler::largest_cell).fold((0, 0), |sum, cell| (sum.0 + cell.0, sum.1 + cell.1));
     let budget = job.budget();
@@ -220,33 +213,19 @@ pub fn write(source: &dyn Source, plan: &Plan, stage: &dyn Stage, resources: &Re
 
     // A cell is one task unless it would overflow a thread's memory, or keep the other threads waiting.
     let fair_share = (total_rows / job.resources.threads * 5 / 4).max(chunk::ROW_GROUP_ROWS / 4);
-    let series = |key: u64, bytes: usize| {
+    let (whole, large): (Vec<_>, Vec<_>) = cells.into_iter().partition(|(_, cell)| {
+        job.sort_by.is_empty() || (job.fits_one_thread(cell.bytes(), cell.rows()) && cell.rows() <= fair_share)
+    });
+    let series = |key: u64, cell: &Cell| {
         let (folder, slot) = router.place(key);
-        Arc::new(Series::new(folder, slot, bytes as u64))
+        Arc::new(Series::new(folder, slot, cell.bytes() as u64))
     };
-    let mut files = Vec::new();
-    if let Some(count) = boundaries.map(|boundaries| boundaries.ranges()) {
-        let mut buckets = BTreeMap::<u64, Vec<(u64, Cell)>>::new();
-        cells.into_iter().for_each(|(key, cell)| buckets.entry(key / count).or_default().push((key % count, cell)));
-        let chunked = buckets.into_iter().map(|(key, ranges)| {
-            let series = series(key, ranges.iter().map(|(_, cell)| cell.bytes()).sum());
-            Ok((series, ranges::into_chunks(&job, ranges, fair_share / 2)?))
-        });
-        files = job.finish(chunked)?;
-    } else {
-        let (whole, large): (Vec<_>, Vec<_>) = cells.into_iter().partition(|(_, cell)| {
-            job.sort_by.is_empty() || (job.fits_one_thread(cell.bytes(), cell.rows()) && cell.rows() <= fair_share)
-        });
-        let fits = |bytes, rows| {
-            job.fits_one_thread(bytes, rows) && (!job.sort_by.is_empty() || rows <= chunk::ROW_GROUP_ROWS)
-        };
-        files.extend(
-            job.finish(whole.into_iter().map(|(key, cell)| Ok((series(key, cell.bytes()), cell.split(fits)?))))?,
-        );
-        for (key, cell) in large {
-            let series = series(key, cell.bytes());
-            files.extend(job.finish(std::iter::once(ranges::cut(&job, cell).map(|chunks| (series, chunks))))?);
-        }
+    let fits =
+        |bytes, rows| job.fits_one_thread(bytes, rows) && (!job.sort_by.is_empty() || rows <= chunk::ROW_GROUP_ROWS);
+    let mut files = job.finish(whole.into_iter().map(|(key, cell)| Ok((series(key, &cell), cell.split(fits)?))))?;
+    for (key, cell) in large {
+        let series = series(key, &cell);
+        files.extend(job.finish(std::iter::once(ranges::cut(&job, cell).map(|chunks| (series, chunks))))?);
     }
     files.sort_by(|a, b| a.path.cmp(&b.path));
     Ok(files)

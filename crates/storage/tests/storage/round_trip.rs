@@ -8,9 +8,6 @@ use arrow::compute::{SortColumn, lexsort_to_indices, nullif, take, take_record_b
 use arrow::datatypes::{Int32Type, Int64Type, UInt32Type};
 use bucketry_layout::{Compression, Layout, hash, names};
 use bucketry_storage::Resources;
-use bucketry_storage::folder::{Disk, Folder};
-use bucketry_storage::source::{FileOptions, open_files};
-use bucketry_storage::write::{Plan, write};
 use fastrand::Rng;
 use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
 use parquet::arrow::arrow_reader::{ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
@@ -149,36 +146,4 @@ fn a_hot_key_is_cut_into_chunks_that_keep_their_order() {
     expected.sort();
     let found = read(File::open(folder.path().join("t").join(&files[0].path)).unwrap());
     assert!(found.column(0).as_primitive::<Int64Type>().iter().eq(expected));
-}
-
-#[test]
-fn ranges_foreseen_from_a_large_source_keep_each_bucket_in_order() {
-    for seed in 0..6 {
-        let (random, count) = (&mut Rng::with_seed(seed), 60_000);
-        let noise: ArrayRef = Arc::new(Int64Array::from_iter_values((0..count).map(|_| random.i64(..))));
-        let rows = RecordBatch::try_from_iter([
-            ("noise", noise),
-            ("key", column(random, count, [0, 3, 4][seed as usize % 3])),
-        ])
-        .unwrap();
-        let (folder, resources) = (tempfile::tempdir().unwrap(), Resources::new(1, 1 << 20));
-        let open = |path: &std::path::Path| Folder::new(path, None, Disk::default());
-        let (plain, sorted) = (folder.path().join("plain"), open(&folder.path().join("sorted")).unwrap());
-        write_new(&plain, &rows, &Layout::default(), &resources);
-        let source =
-            open_files(&[plain.to_str().unwrap()], &FileOptions::default(), &open, &resources).unwrap().remove(0);
-        let plan = Plan::new(&source.fields(), bucketed("noise", 2, &["key"]), Default::default()).unwrap();
-        let transaction = sorted.begin(&|_| Ok(())).unwrap();
-        write(source.as_ref(), &plan, &transaction, &resources).unwrap();
-
-        let buckets = hash::buckets(&rows.columns()[..1], count, 2).unwrap();
-        for file in transaction.staged().unwrap() {
-            let own = buckets.iter().map(|&bucket| Some(Some(bucket) == names::bucket_id(&file.path))).collect();
-            let expected = arrow::compute::filter(rows.column(1), &own).unwrap();
-            assert!(
-                *read(file.open().unwrap()).column(1) == arrow::compute::sort(&expected, None).unwrap(),
-                "seed {seed}"
-            );
-        }
-    }
 }
