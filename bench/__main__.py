@@ -13,7 +13,7 @@ from pathlib import Path
 
 from bench import check, data, ours, peers, report
 from bench.jobs import ENGINES, JOBS
-from bench.tasks import CHECKOUT, Failure, Plan, Query, Result, Setup, Task, Write
+from bench.tasks import CHECKOUT, Compact, Failure, Plan, Query, Result, Setup, Task, Write
 
 METHOD = """\
 Bucketry is timed as its whole process; a peer is timed inside its process, after warming up. All use the same
@@ -73,7 +73,7 @@ def run_task(engine: str, task: Task, setup: Setup) -> Result:
     result = ours.run(task, setup) if engine == "bucketry" else peers.run(engine, task, setup)
     if isinstance(task, Query):
         check.answers(task, setup, result.answers)
-    elif isinstance(task, Write):
+    elif isinstance(task, Write | Compact):
         result.output_bytes = check.output(task, setup)
     return result
 

@@ -9,7 +9,7 @@ import duckdb
 import pyarrow.parquet as pq  # type: ignore[import-untyped, unused-ignore]
 
 from bench import data
-from bench.tasks import Failure, Query, Rows, Setup, Table, Write
+from bench.tasks import Compact, Failure, Query, Rows, Setup, Table, Write
 
 Value = tuple[float, str]
 
@@ -48,7 +48,7 @@ def show(row: list[Value]) -> str:
     return " ".join(text or str(number) for number, text in row)
 
 
-def output(task: Write, setup: Setup) -> int:
+def output(task: Write | Compact, setup: Setup) -> int:
     """Checks the rows and the layout of the output folder, and returns the bytes of its data files."""
     written = files(setup.output)
     if not written:
@@ -62,9 +62,11 @@ def output(task: Write, setup: Setup) -> int:
         raise Failure(f"DuckDB cannot read the output\n{error}") from error
     if got != expected:
         raise Failure(f"(rows, checksum) read back as {got}, not {expected}")
-    if task.table.key:
+    if isinstance(task, Compact) and len(written) * 100 > len(files(source)):
+        raise Failure(f"{len(written)} files are left")
+    if isinstance(task, Write) and task.table.key:
         buckets(written, task.table.key, task.table.buckets)
-    column = task.table.partition_by
+    column = task.table.partition_by if isinstance(task, Write) else None
     if column and not all(Path(file).parent.name.startswith(f"{column}=") for file in written):
         raise Failure(f"a file lies outside the folders of {column}")
     return sum(Path(file).stat().st_size for file in written)

@@ -59,6 +59,11 @@ def shuffled(dataset: Dataset, setup: Setup, to: Path) -> None:
     split(rows.select(f"{value} AS {key}, {others}").to_arrow_table(), 8, to)
 
 
+def small_files(dataset: Dataset, setup: Setup, to: Path) -> None:
+    """The first 4 million rows in 4,000 files."""
+    split(pq.read_table(original(dataset, setup)).slice(0, 4_000_000), 4_000, to)
+
+
 def split(rows: pa.Table, files: int, to: Path) -> None:
     job = uuid.UUID(int=0)
     for part in range(files):
@@ -66,7 +71,7 @@ def split(rows: pa.Table, files: int, to: Path) -> None:
         pq.write_table(rows.slice(start, end - start), to / f"part-{part:05}-{job}-c000.snappy.parquet")
 
 
-def events(_dataset: Dataset, _setup: Setup, to: Path) -> None:
+def events(dataset: Dataset, _setup: Setup, to: Path) -> None:
     """What Spark leaves after two appends a day to a table that is partitioned by day and bucketed on `account`."""
     accounts = defaultdict(list)
     for account in range(5_000):
@@ -76,7 +81,8 @@ def events(_dataset: Dataset, _setup: Setup, to: Path) -> None:
         sink = pa.BufferOutputStream()
         pq.write_table(pa.table({"account": pa.array(keys, pa.int32()), "amount": keys}), sink)
         contents[bucket] = sink.getvalue().to_pybytes()
-    for append in range(50_000 // EVENT_BUCKETS):
+    files = {"50k-files": 50_000, "100k-files": 100_000}[dataset.form]
+    for append in range(files // EVENT_BUCKETS):
         folder, job = to / f"day={append // 2}", uuid.UUID(int=append)
         folder.mkdir(exist_ok=True)
         for bucket, content in contents.items():
@@ -104,5 +110,7 @@ MAKERS: dict[str, Callable[[Dataset, Setup, Path], None]] = {
     "tenfold": tenfold,
     "shuffled": shuffled,
     "text-keys": shuffled,
+    "small-files": small_files,
     "50k-files": events,
+    "100k-files": events,
 }

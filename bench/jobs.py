@@ -5,7 +5,7 @@ from typing import Any
 
 from bench.data import EVENT_BUCKETS
 from bench.targets import Faster, Target, Under, Within
-from bench.tasks import Dataset, Plan, Query, Table, Task, Write
+from bench.tasks import CHECKOUT, Compact, Dataset, Doctor, Plan, Query, Table, Task, Write
 
 WRITERS = ("polars", "duckdb")
 EMBEDDED = (*WRITERS, "datafusion")
@@ -45,6 +45,13 @@ GROUP = Query(
     BY_ORDER[:1],
 )
 LOOKUP = Query(("SELECT * FROM lineitem WHERE l_partkey = 1234",), (BY_PART,))
+TPCH = Query(
+    tuple(file.read_text().strip() for file in sorted((CHECKOUT / "tests" / "tpch").glob("q??.sql"))),
+    tuple(
+        Table(Dataset(name, "parquet"))
+        for name in ("lineitem", "orders", "customer", "part", "partsupp", "supplier", "nation", "region")
+    ),
+)
 EVENTS = Table(Dataset("events", "50k-files"), "account", EVENT_BUCKETS, partition_by="day")
 
 
@@ -115,5 +122,20 @@ JOBS = {
         "EXPLAIN on 50,000 files whose footers are known",
         {"bucketry": Plan("SELECT account, sum(amount) FROM events GROUP BY account", EVENTS)},
         (Under(1, "s"),),
+    ),
+    "compact": Job(
+        "4,000 small files that hold up to 4 million lineitem rows",
+        against(PEERS, Compact(Dataset("lineitem", "small-files"))),
+        (Faster(1, EMBEDDED), Faster(10, ("spark",))),
+    ),
+    "doctor": Job(
+        "100,000 files that it has not seen before",
+        {"bucketry": Doctor(Dataset("events", "100k-files"))},
+        (Under(5, "s"),),
+    ),
+    "tpch": Job(
+        "the 22 TPC-H queries in total, on the layouts that advise recommends",
+        {"bucketry": replace(TPCH, advised=True), "bucketry unbucketed": TPCH, "duckdb": TPCH},
+        (Faster(1, ("bucketry unbucketed",)),),
     ),
 }

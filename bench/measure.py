@@ -20,7 +20,7 @@ class Process:
     stdout: str
 
 
-def run(command: Sequence[str | Path], setup: Setup, environment: Mapping[str, str]) -> Process:
+def run(command: Sequence[str | Path], setup: Setup, environment: Mapping[str, str], expect_status: int = 0) -> Process:
     record = setup.scratch / "process"
     # A user's BUCKETRY_METASTORE or BUCKETRY_CLUSTER must not send the benchmark's tables to a real system.
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("BUCKETRY_")}
@@ -35,8 +35,8 @@ def run(command: Sequence[str | Path], setup: Setup, environment: Mapping[str, s
     if done.returncode != 0:
         raise Failure(f"cannot start {command[0]}\n{done.stderr}")
     seconds, peak_bytes, status = record.read_text().split()
-    if int(status) != 0:
-        raise Failure(f"exit status {status}\n{done.stderr[-2000:].strip()}")
+    if int(status) != expect_status:
+        raise Failure(f"exit status {status}, not {expect_status}\n{done.stderr[-2000:].strip()}")
     return Process(float(seconds), int(peak_bytes), done.stdout)
 
 
@@ -45,8 +45,10 @@ def remove(folder: Path) -> None:
         shutil.rmtree(folder)
 
 
-def reset_output(setup: Setup) -> None:
+def reset_output(setup: Setup, copy_of: Path | None = None) -> None:
     """Deletes the last output and flushes the disk, so that no run pays for the writes of the one before."""
     remove(setup.output.parent)
     setup.output.parent.mkdir()
+    if copy_of:
+        shutil.copytree(copy_of, setup.output)
     os.sync()

@@ -10,7 +10,9 @@ from pathlib import Path
 from bench import measure
 from bench.measure import Process
 from bench.report import progress
-from bench.tasks import Failure, Plan, Query, Result, Setup, Table, Task, Write
+from bench.tasks import Compact, Doctor, Failure, Plan, Query, Result, Setup, Table, Task, Write
+
+DOCTOR_FOUND_SOMETHING = 3
 
 
 def run(task: Task, setup: Setup) -> Result:
@@ -18,22 +20,36 @@ def run(task: Task, setup: Setup) -> Result:
         case Write(table, memory):
             arguments = ["write", str(task.source.path(setup)), "--to", str(setup.output), *layout(table)]
             return summarize([repeat(setup, arguments + limit(memory), lambda: measure.reset_output(setup))])
+        case Compact(source):
+            arguments = ["compact", str(setup.output)]
+            return summarize([repeat(setup, arguments, lambda: measure.reset_output(setup, source.path(setup)))])
         case Query():
             return query(task, setup)
         case Plan(statement, table):
             home = warehouse(setup, table, lambda folder: adopt(table, setup, folder))
             require_no_exchange(statement, setup, home)
             return summarize([repeat(setup, ["sql", f"EXPLAIN {statement}", *home])])
+        case Doctor(source):
+            state = setup.scratch / "state"
+
+            def forget_footers() -> None:
+                measure.remove(state)
+                measure.remove(setup.scratch / "cache")
+
+            arguments = ["doctor", str(source.path(setup)), "--state-dir", str(state)]
+            return summarize([repeat(setup, arguments, forget_footers, DOCTOR_FOUND_SOMETHING)])
 
 
 def query(task: Query, setup: Setup) -> Result:
     def load(home: list[str]) -> None:
+        advice = advise(task, setup) if task.advised else {}
         for table in task.tables:
             source, name = table.source.path(setup), table.source.table
             for part in sorted(source.iterdir()) if table.append_each_file else [source]:
-                bucketry(setup, ["write", str(part), "--to", name, "--mode", "append", *layout(table), *home])
+                flags = advice.get(name, layout(table))
+                bucketry(setup, ["write", str(part), "--to", name, "--mode", "append", *flags, *home])
 
-    home = warehouse(setup, task.tables, load)
+    home = warehouse(setup, (task.tables, task.advised and task.statements), load)
     settings = "" if task.bucket_planning else "SET spark.sql.sources.bucketing.enabled = false;\n"
     steps = []
     for statement in task.statements:
@@ -44,6 +60,16 @@ def query(task: Query, setup: Setup) -> Result:
     result = summarize(steps)
     result.answers = [[list(row.values()) for row in json.loads(runs[-1].stdout)] for runs in steps]
     return result
+
+
+def advise(task: Query, setup: Setup) -> dict[str, list[str]]:
+    queries = setup.scratch / "queries.sql"
+    queries.write_text("".join(f"{statement};\n" for statement in task.statements))
+    sources = [str(table.source.path(setup)) for table in task.tables]
+    advice = json.loads(bucketry(setup, ["advise", *sources, "--queries", str(queries)]).stdout)
+    for each in advice:
+        progress(f"advice for {each['table']}: {' '.join(each['arguments']) or 'leave it alone'}")
+    return {each["table"]: each["arguments"] for each in advice}
 
 
 def adopt(table: Table, setup: Setup, home: list[str]) -> None:
@@ -93,18 +119,20 @@ def limit(memory: str | None) -> list[str]:
     return ["--memory", memory] if memory else []
 
 
-def bucketry(setup: Setup, arguments: list[str]) -> Process:
+def bucketry(setup: Setup, arguments: list[str], expect_status: int = 0) -> Process:
     # Spills go to the work folder's disk: the system's temporary folder may be memory.
     options = ["--threads", str(setup.threads), "--format", "json", "--temp-dir", str(setup.scratch)]
     environment = {"XDG_CACHE_HOME": str(setup.scratch / "cache")}
-    return measure.run([setup.binary, *options, *arguments], setup, environment)
+    return measure.run([setup.binary, *options, *arguments], setup, environment, expect_status)
 
 
-def repeat(setup: Setup, arguments: list[str], before: Callable[[], None] = lambda: None) -> list[Process]:
+def repeat(
+    setup: Setup, arguments: list[str], before: Callable[[], None] = lambda: None, expect_status: int = 0
+) -> list[Process]:
     runs = []
     for _ in range(setup.repeat):
         before()
-        runs.append(bucketry(setup, arguments))
+        runs.append(bucketry(setup, arguments, expect_status))
     return runs
 
 

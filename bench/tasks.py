@@ -40,7 +40,7 @@ class Dataset:
     """A generated file or folder; `data.py` says what each form holds."""
 
     table: str
-    form: Literal["parquet", "csv", "tenfold", "shuffled", "text-keys", "50k-files"]
+    form: Literal["parquet", "csv", "tenfold", "shuffled", "text-keys", "small-files", "50k-files", "100k-files"]
 
     def path(self, setup: Setup) -> Path:
         suffix = f".{self.form}" if self.form in ("parquet", "csv") else ""
@@ -70,11 +70,17 @@ class Write:
 
 
 @dataclass(frozen=True)
+class Compact:
+    source: Dataset
+
+
+@dataclass(frozen=True)
 class Query:
     statements: tuple[str, ...]
     tables: tuple[Table, ...]
     memory: str | None = None
     bucket_planning: bool = True
+    advised: bool = False
 
 
 @dataclass(frozen=True)
@@ -83,7 +89,12 @@ class Plan:
     table: Table
 
 
-Task = Write | Query | Plan
+@dataclass(frozen=True)
+class Doctor:
+    source: Dataset
+
+
+Task = Write | Compact | Query | Plan | Doctor
 
 
 @dataclass

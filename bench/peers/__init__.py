@@ -23,6 +23,10 @@ class Peer(ABC):
     @abstractmethod
     def query(self, statement: str) -> Rows: ...
 
+    @abstractmethod
+    def compact(self, source: Path) -> None:
+        """Copies the rows of a folder into a few files in the output folder. Nothing is verified or deleted."""
+
     def write(self, table: Table) -> None:
         """Lays out `table` in the output folder, with the peer's own hash."""
         raise NotImplementedError(f"{type(self).__name__} writes no layouts")

@@ -12,7 +12,7 @@ from typing import TypeVar
 
 from bench.measure import reset_output
 from bench.peers import Peer
-from bench.tasks import Query, Result, Task, Write
+from bench.tasks import Compact, Query, Result, Task, Write
 
 T = TypeVar("T")
 
@@ -42,6 +42,8 @@ def perform(peer: Peer, task: Task) -> Result:
             return Result([times for times, _ in steps], answers=[rows for _, rows in steps])
         case Write(table):
             action = partial(peer.write, table)
+        case Compact(source):
+            action = partial(peer.compact, source.path(setup))
         case _:
             raise NotImplementedError(f"no peer runs {task}")
     times, _ = timed(peer, action, partial(reset_output, setup))

@@ -25,3 +25,8 @@ class Engine(Peer):
 
     def query(self, statement: str) -> Rows:
         return [list(row.values()) for row in self.context.sql(statement).to_pylist()]
+
+    def compact(self, source: Path) -> None:
+        # A new context, since the last one remembers the listing and the footers.
+        rows = SessionContext(self.config).read_parquet(f"{source}/")
+        rows.write_parquet(f"{self.setup.output}/", compression="snappy")

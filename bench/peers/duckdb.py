@@ -1,5 +1,7 @@
 """DuckDB, on the plain files."""
 
+from pathlib import Path
+
 import duckdb
 
 from bench.peers import Peer
@@ -17,6 +19,9 @@ class Engine(Peer):
 
     def query(self, statement: str) -> Rows:
         return [list(row) for row in self.connection.execute(statement).fetchall()]
+
+    def compact(self, source: Path) -> None:
+        self.copy("*", f"{source}/*.parquet", "PER_THREAD_OUTPUT")
 
     def write(self, table: Table) -> None:
         source = str(table.source.path(self.setup))

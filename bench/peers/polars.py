@@ -1,6 +1,7 @@
 """Polars, on the plain files."""
 
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import polars as pl
 
@@ -21,6 +22,10 @@ class Engine(Peer):
 
     def query(self, statement: str) -> Rows:
         return [list(row) for row in self.context.execute(statement).collect(engine="streaming").rows()]
+
+    def compact(self, source: Path) -> None:
+        target = self.setup.output / "0.parquet"
+        pl.scan_parquet(source).sink_parquet(target, compression="snappy", maintain_order=False, mkdir=True)
 
     def write(self, table: Table) -> None:
         if table.key:

@@ -46,6 +46,9 @@ class Engine(Peer):
     def query(self, statement: str) -> Rows:
         return [list(row) for row in self.spark.sql(statement).collect()]
 
+    def compact(self, source: Path) -> None:
+        self.spark.read.parquet(str(source)).coalesce(self.setup.threads).write.parquet(str(self.setup.output))
+
     def write(self, table: Table) -> None:
         self.save(table, self.setup.output)
 
