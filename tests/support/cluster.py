@@ -34,11 +34,11 @@ class Cluster:
             self.close()
             raise
 
-    def add_executor(self) -> Server:
+    def add_executor(self, env: Mapping[str, str] | None = None) -> Server:
         """Each has a working folder of its own, as on another machine, so a relative path would not resolve."""
         home = self._folder / f"executor{len(self.executors)}"
         command = [self._program, "executor", "--scheduler", self.address, "--temp-dir", home, *self._executor_flags]
-        executor = Server(command, home / "log", self._env)
+        executor = Server(command, home / "log", env or self._env)
         self.executors.append(executor)
         executor.announced_address()
         return executor

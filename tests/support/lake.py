@@ -5,6 +5,8 @@ import json
 import os
 import re
 import subprocess
+import sys
+import textwrap
 from pathlib import Path
 from typing import Any
 
@@ -43,7 +45,7 @@ class Lake:
         self.binary = binary
         self.root = root
         self.warehouse = root / "warehouse"
-        inherited = {name: value for name, value in os.environ.items() if not name.startswith("BUCKETRY_")}
+        inherited = {name: value for name, value in os.environ.items() if not name.startswith(("BUCKETRY_", "AWS_"))}
         self.env = inherited | {"XDG_CACHE_HOME": str(root / "cache")}
         self._numbers = itertools.count()
 
@@ -114,6 +116,20 @@ class Lake:
         if isinstance(source, pa.Table):
             source = self.source(source)
         return json.loads(self.run("write", source, "--to", target, "--format", "json", *flags).stdout)
+
+    def report(self, *args: object) -> Any:
+        """What a command prints as JSON. `doctor` exits with 3 when it has findings."""
+        done = self.run(*args, "--format", "json", check=False)
+        assert done.returncode in (0, 3), f"{args} exited with {done.returncode}:\n{done.stderr}"
+        return json.loads(done.stdout)
+
+    def python(self, script: str) -> str:
+        """What a script prints. It sees none of the command's options, so it has to name its own."""
+        env = {name: value for name, value in self.env.items() if not name.startswith("BUCKETRY_")}
+        command = [sys.executable, "-c", textwrap.dedent(script)]
+        done = subprocess.run(command, cwd=self.root, env=env, capture_output=True, text=True, timeout=HANG_SECONDS)
+        assert done.returncode == 0, done.stderr
+        return done.stdout.strip()
 
     def folder(self, target: Path | str) -> Path:
         """Where a managed table or a bare path lives."""

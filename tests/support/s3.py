@@ -4,6 +4,7 @@ import os
 import shutil
 import socket
 import uuid
+from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 
@@ -93,15 +94,15 @@ class Bucket:
         pages = self.client.get_paginator("list_objects_v2").paginate(Bucket=self.name, Prefix=prefix)
         return {found["Key"]: found["Size"] for page in pages for found in page.get("Contents", [])}
 
-    def open_uploads(self) -> list[str]:
-        """The keys of multipart uploads that are neither complete nor aborted."""
-        keys = []
+    def open_uploads(self) -> dict[str, int]:
+        """The bytes held by each multipart upload that is neither complete nor aborted, by its key."""
+        held: Counter[str] = Counter()
         # MinIO lists those of every bucket, but finds the parts only of this bucket's.
         for upload in self.client.list_multipart_uploads(Bucket=self.name).get("Uploads", []):
             with suppress(self.client.exceptions.NoSuchUpload):
-                self.client.list_parts(Bucket=self.name, Key=upload["Key"], UploadId=upload["UploadId"])
-                keys.append(upload["Key"])
-        return sorted(keys)
+                found = self.client.list_parts(Bucket=self.name, Key=upload["Key"], UploadId=upload["UploadId"])
+                held[upload["Key"]] += sum(part["Size"] for part in found.get("Parts", []))
+        return dict(held)
 
     def get(self, key: str) -> bytes:
         return bytes(self.client.get_object(Bucket=self.name, Key=key)["Body"].read())

@@ -39,3 +39,23 @@ def start_spark(scratch: Path):
     spark = SparkSession.builder.master("local[2]").config(map=settings).getOrCreate()
     spark.sparkContext.setLogLevel("OFF")
     return spark
+
+
+def hive_session(spark, metastore_uri: str):
+    """A session with a catalog of its own, the metastore, in the JVM that `spark` has already paid for."""
+    from pyspark.sql import SparkSession
+
+    builder = spark._jvm.org.apache.spark.sql.classic.SparkSession.builder().enableHiveSupport()
+    settings = {
+        "hive.metastore.uris": metastore_uri,
+        "hive.exec.scratchdir": spark.conf.get("spark.sql.warehouse.dir") + "-scratch",
+        # Another program changes the tables, and these spare each test a REFRESH TABLE.
+        "spark.sql.filesourceTableRelationCacheSize": "0",
+        "spark.sql.hive.filesourcePartitionFileCacheSize": "0",
+    }
+    for name, value in settings.items():
+        builder = builder.config(name, value)
+    session = SparkSession(spark.sparkContext, builder.create())
+    # Creating a session makes it the default one, which other tests' functions would then use.
+    SparkSession(spark.sparkContext, spark._jsparkSession)
+    return session
