@@ -6,12 +6,14 @@ import sysconfig
 import uuid
 from collections import defaultdict
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 import duckdb
 import pyarrow as pa  # type: ignore[import-untyped, unused-ignore]
 import pyarrow.parquet as pq  # type: ignore[import-untyped, unused-ignore]
 
+from bench import shapes
 from bench.report import progress
 from bench.tasks import Dataset, Setup
 
@@ -25,15 +27,15 @@ def ensure(dataset: Dataset, setup: Setup) -> Path:
         # Renamed when whole, so a run that was cut off leaves no half dataset.
         draft = setup.scratch / "draft" / dataset.form / path.name
         (draft.parent if draft.suffix else draft).mkdir(parents=True, exist_ok=True)
-        MAKERS[dataset.form](dataset, setup, draft)
+        (SHAPED_MAKERS if dataset.shape else MAKERS)[dataset.form](dataset, setup, draft)
         path.parent.mkdir(parents=True, exist_ok=True)
         draft.rename(path)
     return path
 
 
 def original(dataset: Dataset, setup: Setup) -> Path:
-    """The TPC-H Parquet file that `dataset` derives from."""
-    return ensure(Dataset(dataset.table, "parquet"), setup)
+    """The Parquet file that `dataset` derives from."""
+    return ensure(replace(dataset, form="parquet"), setup)
 
 
 def generate(dataset: Dataset, setup: Setup, to: Path) -> None:
@@ -64,11 +66,31 @@ def small_files(dataset: Dataset, setup: Setup, to: Path) -> None:
     split(pq.read_table(original(dataset, setup)).slice(0, 4_000_000), 4_000, to)
 
 
-def split(rows: pa.Table, files: int, to: Path) -> None:
+def reshaped(dataset: Dataset, setup: Setup, to: Path) -> None:
+    tpch = str(ensure(replace(dataset, shape=None), setup))
+    with duckdb.connect(config={"temp_directory": str(setup.scratch / "spill")}) as connection:
+        numbered = connection.read_parquet(tpch, file_row_number=True)
+        numbered.select("* RENAME (file_row_number AS place)").create_view("original")
+        rows = connection.sql(shapes.select(dataset.table, shapes.SHAPES[str(dataset.shape)], setup.scale))
+        rows.write_parquet(str(to), compression=dataset.codec)
+
+
+def reshaped_csv(dataset: Dataset, setup: Setup, to: Path) -> None:
+    duckdb.read_parquet(str(original(dataset, setup))).write_csv(str(to))
+
+
+def reshaped_small_files(dataset: Dataset, setup: Setup, to: Path) -> None:
+    rows = pq.read_table(original(dataset, setup))
+    split(rows, max(100, len(rows) // 2_000), to, dataset.codec)
+
+
+def split(rows: pa.Table, files: int, to: Path, codec: str = "snappy") -> None:
     job = uuid.UUID(int=0)
     for part in range(files):
         start, end = len(rows) * part // files, len(rows) * (part + 1) // files
-        pq.write_table(rows.slice(start, end - start), to / f"part-{part:05}-{job}-c000.snappy.parquet")
+        pq.write_table(
+            rows.slice(start, end - start), to / f"part-{part:05}-{job}-c000.{codec}.parquet", compression=codec
+        )
 
 
 def events(dataset: Dataset, _setup: Setup, to: Path) -> None:
@@ -114,3 +136,4 @@ MAKERS: dict[str, Callable[[Dataset, Setup, Path], None]] = {
     "50k-files": events,
     "100k-files": events,
 }
+SHAPED_MAKERS = {"parquet": reshaped, "csv": reshaped_csv, "small-files": reshaped_small_files}

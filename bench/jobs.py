@@ -1,54 +1,34 @@
-"""The jobs: who runs what, and the targets to meet."""
+"""Every job by name: those on TPC-H itself, and the matrix of features and odd inputs."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
+from bench import matrix
 from bench.data import EVENT_BUCKETS
-from bench.targets import Faster, Target, Under, Within
-from bench.tasks import CHECKOUT, Compact, Dataset, Doctor, Plan, Query, Table, Task, Write
+from bench.job import EMBEDDED, PEERS, WRITERS, Job, against, only_ours
+from bench.targets import Faster, Under, Within
+from bench.tasks import CHECKOUT, Compact, Dataset, Doctor, Plan, Query, Run, Table, Task, Write
 
-WRITERS = ("polars", "duckdb")
-EMBEDDED = (*WRITERS, "datafusion")
-PEERS = (*EMBEDDED, "spark")
-ENGINES = ("bucketry", *PEERS)
+GROUPS = {
+    "headline": "the jobs on TPC-H itself that have a target against the peers, and doctor",
+    "matrix": f"every feature through every interface on plain rows; {', '.join(matrix.ON_EVERY_SHAPE)} on odd inputs",
+    "servers": "S3 and the cluster",
+    "limits": "little memory, awkward layouts and many files",
+}
 
-
-@dataclass(frozen=True)
-class Job:
-    """`runs` maps a label to its task. A label's first word is the engine."""
-
-    about: str
-    runs: dict[str, Task]
-    targets: tuple[Target, ...] = ()
-    opt_in: bool = False
-    scale_times: int = 1
-
-
-def against(peers: tuple[str, ...], task: Task) -> dict[str, Task]:
-    return dict.fromkeys(("bucketry", *peers), task)
-
-
-LINEITEM = Dataset("lineitem", "parquet")
+LINEITEM = Dataset("lineitem")
 BY_PART = Table(LINEITEM, "l_partkey")
-BY_ORDER = (Table(LINEITEM, "l_orderkey"), Table(Dataset("orders", "parquet"), "o_orderkey"))
+BY_ORDER = (Table(LINEITEM, "l_orderkey"), Table(Dataset("orders"), "o_orderkey"))
 WRITE_512MB = Write(BY_PART, memory="512MB")
+COMPACT = Compact(Dataset("lineitem", "small-files"))
 
-JOIN = Query(
-    (
-        "SELECT o_orderpriority, sum(l_extendedprice) AS revenue "
-        "FROM lineitem JOIN orders ON l_orderkey = o_orderkey GROUP BY o_orderpriority",
-    ),
-    BY_ORDER,
-)
-GROUP = Query(
-    ("SELECT l_orderkey, sum(l_quantity) AS quantity FROM lineitem GROUP BY l_orderkey HAVING sum(l_quantity) > 300",),
-    BY_ORDER[:1],
-)
+JOIN = Query((matrix.JOIN,), BY_ORDER)
+GROUP = Query((matrix.GROUP.format(300),), BY_ORDER[:1])
 LOOKUP = Query(("SELECT * FROM lineitem WHERE l_partkey = 1234",), (BY_PART,))
 TPCH = Query(
     tuple(file.read_text().strip() for file in sorted((CHECKOUT / "tests" / "tpch").glob("q??.sql"))),
     tuple(
-        Table(Dataset(name, "parquet"))
+        Table(Dataset(name))
         for name in ("lineitem", "orders", "customer", "part", "partsupp", "supplier", "nation", "region")
     ),
 )
@@ -62,80 +42,118 @@ def layouts() -> Job:
         "8 files a bucket": ("shuffled", {"append_each_file": True}),
         "1,024 buckets": ("shuffled", {"buckets": 1024}),
     }
-    runs: dict[str, Task] = {}
+    tasks: dict[str, Task] = {}
     targets = []
     for variant, (form, changes) in variants.items():
         tables = tuple(replace(table, source=replace(table.source, form=form), **changes) for table in BY_ORDER)
         for name, query in {"join": JOIN, "group": GROUP}.items():
             on, off = f"bucketry {name}, {variant}", f"bucketry {name}, {variant}, off"
-            runs[on] = replace(query, tables=tables)
-            runs[off] = replace(query, tables=tables, bucket_planning=False)
+            tasks[on] = replace(query, tables=tables)
+            tasks[off] = replace(query, tables=tables, bucket_planning=False)
             targets.append(Faster(1, (off,), on))
-    return Job("bucket planning on and off, on awkward layouts", runs, tuple(targets))
+    return Job("bucket planning on and off, on awkward layouts", only_ours(tasks), tuple(targets), "limits")
+
+
+def on_s3(task: Task) -> dict[str, Run]:
+    return {label: replace(run, place="s3") for label, run in against(WRITERS, task).items()}
 
 
 JOBS = {
     "write": Job(
         "lineitem into 32 buckets sorted on l_partkey",
         against((*WRITERS, "spark"), Write(BY_PART)),
-        (Faster(2, WRITERS), Faster(8, ("spark",)), Within(1, "size", "polars")),
-    ),
-    "write-512mb": Job(
-        "the same write with --memory 512MB",
-        {"bucketry": WRITE_512MB, "bucketry with no limit": Write(BY_PART)},
-        (Under(700, "MiB"), Within(1.5, "time", "bucketry with no limit")),
-    ),
-    "write-10x": Job(
-        "ten times the rows with --memory 512MB",
-        {
-            "bucketry": replace(WRITE_512MB, table=replace(BY_PART, source=Dataset("lineitem", "tenfold"))),
-            "bucketry on a tenth": WRITE_512MB,
-        },
-        (Under(700, "MiB"), Within(12, "time", "bucketry on a tenth")),
-        opt_in=True,
+        (Faster(3, WRITERS), Faster(8, ("spark",)), Within(1, "size", "polars")),
+        "headline",
     ),
     "write-partitioned": Job(
         "lineitem into a folder for each l_shipdate",
         against((*WRITERS, "spark"), Write(Table(LINEITEM, partition_by="l_shipdate"))),
+        (Faster(2.5, WRITERS),),
+        "headline",
     ),
     "csv": Job(
         "lineitem from CSV into 32 buckets sorted on l_partkey",
         against(WRITERS, Write(replace(BY_PART, source=Dataset("lineitem", "csv")))),
-        (Faster(1.5, WRITERS),),
+        (Faster(2, WRITERS),),
+        "headline",
     ),
     "join": Job(
         "lineitem joined to orders, summed by priority",
         against(PEERS, JOIN),
         (Faster(3, EMBEDDED), Faster(15, ("spark",))),
+        "headline",
     ),
-    "group": Job("a sum by l_orderkey, then a filter", against(PEERS, GROUP), (Faster(2, EMBEDDED),)),
-    "lookup": Job("all columns for one l_partkey", against(PEERS, LOOKUP), (Faster(5, PEERS),)),
-    "join-256mb": Job(
-        "the join with --memory 256MB, at five times the scale",
-        {"bucketry": replace(JOIN, memory="256MB")},
-        (Under(256, "MiB"),),
-        opt_in=True,
-        scale_times=5,
+    "group": Job("a sum by l_orderkey, then a filter", against(PEERS, GROUP), (Faster(2, EMBEDDED),), "headline"),
+    "lookup": Job(
+        "all columns for one l_partkey",
+        against(PEERS, LOOKUP),
+        (Faster(5, EMBEDDED), Faster(5, ("spark",))),
+        "headline",
+    ),
+    "compact": Job(
+        "4,000 small files that hold up to 4 million lineitem rows",
+        against(PEERS, COMPACT),
+        (Faster(2, EMBEDDED), Faster(10, ("spark",))),
+        "headline",
+    ),
+    "doctor": Job(
+        "100,000 files that it has not seen before",
+        only_ours({"bucketry": Doctor(Dataset("events", "100k-files"))}),
+        (Under(5, "s"),),
+        "headline",
+    ),
+    "tpch": Job(
+        "the 22 TPC-H queries in total, on the layouts that advise recommends",
+        against(("duckdb",), TPCH)
+        | only_ours({"bucketry": replace(TPCH, advised=True), "bucketry on the plain files": TPCH}),
+        (Faster(1, ("bucketry on the plain files",)), Faster(1, ("duckdb",))),
+        "headline",
+    ),
+    "s3-compact": Job(
+        "the 4,000 small files on S3, at 20 ms a request", on_s3(COMPACT), (Faster(2, WRITERS),), "servers"
+    ),
+    "s3-lookup": Job(
+        "the lookup on S3, at 20 ms a request", on_s3(LOOKUP), (Under(10, "requests"), Faster(1, WRITERS)), "servers"
+    ),
+    "cluster-join": Job(
+        "the join on a cluster with an executor for each thread",
+        {
+            "bucketry": Run("bucketry", JOIN, place="cluster"),
+            "bucketry without buckets": Run(
+                "bucketry", replace(JOIN, tables=tuple(Table(table.source) for table in BY_ORDER)), place="cluster"
+            ),
+        },
+        (Faster(2, ("bucketry without buckets",)), Under(1, "bytes shuffled")),
+        "servers",
+    ),
+    "write-512mb": Job(
+        "the write with --memory 512MB",
+        only_ours({"bucketry": WRITE_512MB, "bucketry with no limit": Write(BY_PART)}),
+        (Under(700, "MiB"), Within(1.5, "time", "bucketry with no limit")),
+        "limits",
     ),
     "layouts": layouts(),
     "plan-50k": Job(
         "EXPLAIN on 50,000 files whose footers are known",
-        {"bucketry": Plan("SELECT account, sum(amount) FROM events GROUP BY account", EVENTS)},
+        only_ours({"bucketry": Plan("SELECT account, sum(amount) FROM events GROUP BY account", EVENTS)}),
         (Under(1, "s"),),
+        "limits",
     ),
-    "compact": Job(
-        "4,000 small files that hold up to 4 million lineitem rows",
-        against(PEERS, Compact(Dataset("lineitem", "small-files"))),
-        (Faster(1, EMBEDDED), Faster(10, ("spark",))),
+    "write-10x": Job(
+        "ten times the rows with --memory 512MB",
+        only_ours(
+            {
+                "bucketry": replace(WRITE_512MB, table=replace(BY_PART, source=Dataset("lineitem", "tenfold"))),
+                "bucketry on a tenth": WRITE_512MB,
+            }
+        ),
+        (Under(700, "MiB"), Within(12, "time", "bucketry on a tenth")),
     ),
-    "doctor": Job(
-        "100,000 files that it has not seen before",
-        {"bucketry": Doctor(Dataset("events", "100k-files"))},
-        (Under(5, "s"),),
+    "join-256mb": Job(
+        "the join with --memory 256MB, at five times the scale",
+        only_ours({"bucketry": replace(JOIN, memory="256MB")}),
+        (Under(256, "MiB"),),
+        scale_times=5,
     ),
-    "tpch": Job(
-        "the 22 TPC-H queries in total, on the layouts that advise recommends",
-        {"bucketry": replace(TPCH, advised=True), "bucketry unbucketed": TPCH, "duckdb": TPCH},
-        (Faster(1, ("bucketry unbucketed",)),),
-    ),
+    **dict(matrix.jobs()),
 }

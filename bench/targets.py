@@ -60,17 +60,17 @@ class Within:
 
 @dataclass(frozen=True)
 class Under:
-    """A bound on the time or on the peak memory."""
+    """A bound on the time, on the peak memory or on one of the counts."""
 
     limit: float
-    unit: Literal["s", "MiB"]
+    unit: Literal["s", "MiB", "requests", "bytes shuffled"]
     subject: str = "bucketry"
 
     def judge(self, results: Results) -> Verdict:
         target = f"{self.subject}: under {self.limit:g} {self.unit}"
         if not (result := results.get(self.subject)):
             return Verdict(target)
-        value = result.seconds if self.unit == "s" else result.peak_bytes / MIB
+        value = {"s": result.seconds, "MiB": result.peak_bytes / MIB, **result.counts}[self.unit]
         return verdict(target, f"{value:.4g} {self.unit}", value < self.limit)
 
 

@@ -1,20 +1,21 @@
-"""The other engines. Each runs in a process of its own and is timed inside it, warm, with no start-up counted."""
+"""The other engines. Each runs in a process of its own and is timed inside it, with no start-up counted."""
 
-import pickle
-import sys
 from abc import ABC, abstractmethod
 from dataclasses import replace
 from pathlib import Path
 
 from bench import measure
-from bench.tasks import CHECKOUT, Query, Result, Rows, Setup, Table, Task
+from bench.tasks import Dataset, Query, Result, Rows, Setup, Table, Task
 
 
 class Peer(ABC):
-    warm_up_seconds = 0.5
+    warm_up_seconds = measure.WARM_UP_SECONDS
 
     def __init__(self, setup: Setup) -> None:
         self.setup = setup
+
+    def address(self, source: Dataset) -> str:
+        return self.setup.address(source.path(self.setup))
 
     @abstractmethod
     def register(self, table: Table) -> None:
@@ -24,7 +25,7 @@ class Peer(ABC):
     def query(self, statement: str) -> Rows: ...
 
     @abstractmethod
-    def compact(self, source: Path) -> None:
+    def compact(self, source: Dataset) -> None:
         """Copies the rows of a folder into a few files in the output folder. Nothing is verified or deleted."""
 
     def write(self, table: Table) -> None:
@@ -38,8 +39,13 @@ class Peer(ABC):
 def run(engine: str, task: Task, setup: Setup) -> Result:
     if engine == "spark" and isinstance(task, Query) and not all(is_bucketed(table, setup) for table in task.tables):
         # Bucketing the tables in a process apart keeps that work out of the query's peak memory.
-        spawn(engine, replace(task, statements=()), setup)
-    return spawn(engine, task, setup)
+        measure.run_module(__name__, (engine, replace(task, statements=()), setup), setup)
+    return measure.run_module(__name__, (engine, task, setup), setup)
+
+
+def level(source: Dataset) -> int | None:
+    """The zstd level that Bucketry uses. The peers' own defaults are higher, and slower."""
+    return 1 if source.codec == "zstd" else None
 
 
 def spark_folder(table: Table, setup: Setup) -> Path:
@@ -48,15 +54,3 @@ def spark_folder(table: Table, setup: Setup) -> Path:
 
 def is_bucketed(table: Table, setup: Setup) -> bool:
     return (spark_folder(table, setup) / "_SUCCESS").exists()
-
-
-def spawn(engine: str, task: Task, setup: Setup) -> Result:
-    exchange = setup.scratch / "exchange.pickle"
-    exchange.write_bytes(pickle.dumps((engine, task, setup)))
-    threads = str(setup.threads)
-    # Polars and DataFusion size their thread pools from the environment, when they are imported.
-    environment = {"PYTHONPATH": str(CHECKOUT), "POLARS_MAX_THREADS": threads, "TOKIO_WORKER_THREADS": threads}
-    process = measure.run([sys.executable, "-m", "bench.peers", exchange], setup, environment)
-    result: Result = pickle.loads(exchange.read_bytes())
-    result.peak_bytes = process.peak_bytes
-    return result

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from datafusion import SessionConfig, SessionContext
 
-from bench.peers import Peer
-from bench.tasks import Rows, Setup, Table
+from bench.peers import Peer, level
+from bench.tasks import Dataset, Rows, Setup, Table
 
 
 class Engine(Peer):
@@ -26,7 +26,7 @@ class Engine(Peer):
     def query(self, statement: str) -> Rows:
         return [list(row.values()) for row in self.context.sql(statement).to_pylist()]
 
-    def compact(self, source: Path) -> None:
+    def compact(self, source: Dataset) -> None:
         # A new context, since the last one remembers the listing and the footers.
-        rows = SessionContext(self.config).read_parquet(f"{source}/")
-        rows.write_parquet(f"{self.setup.output}/", compression="snappy")
+        rows = SessionContext(self.config).read_parquet(f"{source.path(self.setup)}/")
+        rows.write_parquet(f"{self.setup.output}/", compression=source.codec, compression_level=level(source))

@@ -6,7 +6,7 @@ from pathlib import Path
 from pyspark.sql import SparkSession
 
 from bench.peers import Peer, is_bucketed, spark_folder
-from bench.tasks import Rows, Setup, Table
+from bench.tasks import Dataset, Rows, Setup, Table
 
 
 class Engine(Peer):
@@ -46,8 +46,10 @@ class Engine(Peer):
     def query(self, statement: str) -> Rows:
         return [list(row) for row in self.spark.sql(statement).collect()]
 
-    def compact(self, source: Path) -> None:
-        self.spark.read.parquet(str(source)).coalesce(self.setup.threads).write.parquet(str(self.setup.output))
+    def compact(self, source: Dataset) -> None:
+        self.spark.read.parquet(str(source.path(self.setup))).coalesce(self.setup.threads).write.parquet(
+            str(self.setup.output)
+        )
 
     def write(self, table: Table) -> None:
         self.save(table, self.setup.output)
