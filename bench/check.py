@@ -7,8 +7,8 @@ from functools import cache
 from pathlib import Path
 
 import duckdb
-import pyarrow as pa  # type: ignore[import-untyped, unused-ignore]
-import pyarrow.parquet as pq  # type: ignore[import-untyped, unused-ignore]
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from bench import data
 from bench.tasks import Compact, Failure, Query, Rows, Setup, Table, Write

@@ -10,8 +10,8 @@ from dataclasses import replace
 from pathlib import Path
 
 import duckdb
-import pyarrow as pa  # type: ignore[import-untyped, unused-ignore]
-import pyarrow.parquet as pq  # type: ignore[import-untyped, unused-ignore]
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from bench import shapes
 from bench.report import progress

@@ -15,6 +15,7 @@ CSV_DATES = dict.fromkeys(("l_shipdate", "l_commitdate", "l_receiptdate"), pl.Da
 class Engine(Peer):
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
+        self.tables: list[Dataset] = []
         self.context = pl.SQLContext()
         # Given outright, so that Polars looks for no other credentials.
         aws = (
@@ -27,9 +28,13 @@ class Engine(Peer):
         )
 
     def register(self, table: Table) -> None:
+        self.tables.append(table.source)
         self.context.register(table.source.table, self.scan(table.source))
 
     def query(self, statement: str) -> Rows:
+        if self.store:
+            # A scan remembers its footer, and on S3 every engine is to fetch what it needs.
+            self.context.register_many({source.table: self.scan(source) for source in self.tables})
         return [list(row) for row in self.context.execute(statement).collect(engine="streaming").rows()]
 
     def compact(self, source: Dataset) -> None:
