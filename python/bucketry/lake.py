@@ -99,4 +99,4 @@ class Lake:
         if isinstance(queries, os.PathLike):
             with open(queries, encoding="utf-8-sig") as file:
                 queries = file.read()
-        return Report(self._lake.advise(places(sources), encode({"queries": queries, "target_size": target_size})))
+        return Report(self._lake.advise(places(sources), encode({"sql": queries, "target_size": target_size})))

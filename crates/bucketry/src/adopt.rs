@@ -1,12 +1,12 @@
 //! Registers a folder that another tool wrote as an external table.
 
 use arrow::datatypes::Fields;
-use bucketry_catalog::{Entry, TableDefinition, TableName};
+use bucketry_catalog::{Entry, PartitionChange, TableDefinition, TableName};
 use bucketry_layout::{Layout, LayoutRequest, refuse, types};
 use bucketry_storage::verify::infer_layout;
 
-use crate::lake::{Target, local_path};
 use crate::table::{Table, Version};
+use crate::target::Target;
 use crate::{Description, Lake, Result};
 
 impl Lake {
@@ -16,7 +16,7 @@ impl Lake {
         let Target::Table(name) = self.target(name)? else {
             refuse!("--as takes a table name such as bank.txn, not the path {name}")
         };
-        let fields = || Ok::<_, crate::Error>(self.table(&Target::Path(local_path(path)?.into()))?.definition.fields);
+        let fields = || Ok::<_, crate::Error>(self.table(&Target::path(path)?)?.definition.fields);
         let request = if like.is_some() { self.complete_request(layout, like, &fields()?)? } else { layout.clone() };
         let table = self.register(path, &name, &Fields::empty(), &request, true)?;
         Ok(Description::of(&table))
@@ -37,9 +37,9 @@ impl Lake {
         if self.catalog().get(name)?.is_some() {
             return Err(taken().into());
         }
-        let place = Target::Path(local_path(path)?.into());
+        let place = Target::path(path)?;
         let version = self.version(&place)?;
-        if version.folder.root().is_file() {
+        if version.listing.is_file {
             refuse!("{place} is a file, and a table is a folder. Load it with: bucketry write {place} --to {name}");
         }
         version.folder.offer_state();
@@ -54,26 +54,28 @@ impl Lake {
                 refuse!("a table without rows needs its number of buckets: add INTO n BUCKETS");
             }
             let layout = layout.bind(columns)?;
-            let definition = TableDefinition {
-                location: Some(version.folder.root().to_owned()),
-                fields: layout.arrange(columns)?,
-                layout,
-            };
+            let definition =
+                TableDefinition::new(Some(version.folder.root().to_owned()), layout.arrange(columns)?, layout);
             Version { definition: Some(definition), ..version }.open(self, &place)?
         };
         table.target = Target::Table(name.clone());
-        let is_sorted = table.verdicts(self, false)?.iter().all(|verdict| verdict.sorted);
+        table.check_unknown(self, |_| true)?;
+        let is_sorted = table.verdicts()?.iter().all(|verdict| verdict.sorted);
         if !is_sorted && request.sort_by.is_none() {
             table.definition.layout.sort_by.clear();
         } else if !is_sorted {
-            self.warn(format!("some files of {name} are not in the order given. Sort them with: bucketry write {name} --to {name} --mode overwrite"));
+            self.warn(format!(
+                "some files of {name} are not in the order given. Sort them with: bucketry compact {name}"
+            ));
         }
         table.trust(self)?;
-        if self.catalog().create(name, &Entry::Table(table.definition.clone()))? {
-            Ok(table)
-        } else {
-            Err(taken().into())
+        if !self.catalog().create(name, &Entry::Table(table.definition.clone()))? {
+            return Err(taken().into());
         }
+        let add = table.dataset.partitions.folders.iter().cloned().collect();
+        self.catalog()
+            .change_partitions(name, &PartitionChange { add, is_whole: true, ..PartitionChange::default() })?;
+        Ok(table)
     }
 
     fn found_layout(&self, table: &Table, request: &LayoutRequest, infer: bool) -> Result<Layout> {

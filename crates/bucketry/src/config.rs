@@ -13,7 +13,12 @@ use crate::{Error, Result};
 
 #[derive(Clone)]
 pub struct Config {
+    /// A path or a URL.
     pub warehouse: PathBuf,
+    /// A Hive Metastore, as `thrift://HOST:PORT`. Without one, the catalog lies in the warehouse.
+    pub metastore: Option<String>,
+    /// A scheduler, as `HOST:PORT`. Without one, all work is done in this process.
+    pub cluster: Option<String>,
     /// In bytes. By default, 60% of the memory of the machine or its cgroup.
     pub memory: Option<u64>,
     /// By default, the cores of the machine or its cgroup.
@@ -32,6 +37,8 @@ impl Default for Config {
     fn default() -> Self {
         Self {
             warehouse: "warehouse".into(),
+            metastore: None,
+            cluster: None,
             memory: None,
             threads: None,
             temp_dir: None,
@@ -43,6 +50,12 @@ impl Default for Config {
     }
 }
 
+impl Config {
+    pub(crate) fn names_warehouse(&self) -> bool {
+        self.warehouse != Self::default().warehouse
+    }
+}
+
 pub(crate) fn default_memory() -> u64 {
     let mut system = sysinfo::System::new();
     system.refresh_memory();
@@ -51,9 +64,10 @@ pub(crate) fn default_memory() -> u64 {
 }
 
 /// The state of a SQL session.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Settings {
     pub database: Name,
+    #[serde(with = "bucketry_layout::text::zone_name")]
     pub zone: Tz,
     pub bucketing: bool,
     /// In bytes. Zero turns broadcasts off.
@@ -63,6 +77,7 @@ pub(crate) struct Settings {
     pub compression: Option<Compression>,
     pub dynamic_overwrite: bool,
     /// Every value as it was set.
+    #[serde(skip)]
     values: BTreeMap<String, String>,
 }
 

@@ -6,9 +6,10 @@ use arrow::datatypes::{DataType, Fields};
 use bucketry_catalog::{Name, TableName};
 use bucketry_layout::names::{literal, quoted};
 use bucketry_layout::{Compression, Layout, refuse, size, types};
+use bucketry_store::location;
 
-use crate::lake::Target;
 use crate::table::Table;
+use crate::target::Target;
 use crate::{Lake, Result, Rows};
 
 #[derive(Debug, Clone)]
@@ -30,6 +31,14 @@ impl Lake {
     pub fn describe(&self, target: &str) -> Result<Description> {
         Ok(Description::of(&self.table(&self.target(target)?)?))
     }
+}
+
+/// A table's name for a file or a folder.
+pub(crate) fn name_of(path: &std::path::Path) -> Name {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let stem = name.split('.').find(|part| !part.is_empty()).unwrap_or_default();
+    let plain: String = stem.chars().take(100).map(|c| if c.is_ascii_alphanumeric() { c } else { '_' }).collect();
+    Name::new(&plain).or_else(|_| Name::new(&format!("t{plain}"))).unwrap_or_default()
 }
 
 fn list(columns: &[String]) -> String {
@@ -62,17 +71,15 @@ impl Description {
 
     /// The table's name, or for a bare path its folder's.
     pub fn name(&self) -> String {
-        self.name.as_ref().map_or_else(|| self.folder_name().to_string(), TableName::to_string)
+        self.name.as_ref().map_or_else(|| name_of(&self.location).to_string(), TableName::to_string)
     }
 
-    fn folder_name(&self) -> Name {
-        let folder = self.location.file_stem().unwrap_or_default().to_string_lossy();
-        let plain: String = folder.chars().take(100).map(|c| if c.is_ascii_alphanumeric() { c } else { '_' }).collect();
-        Name::new(&plain).or_else(|_| Name::new(&format!("t{plain}"))).unwrap_or_default()
+    fn for_spark(&self) -> String {
+        location::for_hadoop(&self.location)
     }
 
     fn quoted_name(&self) -> String {
-        self.name.as_ref().map_or_else(|| quoted(self.folder_name().as_str()), TableName::quoted)
+        self.name.as_ref().map_or_else(|| quoted(name_of(&self.location).as_str()), TableName::quoted)
     }
 
     /// One statement. Spark's `SORTED BY` needs buckets, so an order without them stands only in our own.
@@ -101,7 +108,8 @@ impl Description {
         lines.extend(shows_order.then(|| format!("SORTED BY ({})", list(&layout.sort_by))));
         lines.extend(layout.buckets.iter().map(|buckets| format!("INTO {} BUCKETS", buckets.count())));
         lines.extend(
-            (for_spark || !self.is_managed).then(|| format!("LOCATION {}", literal(&self.location.to_string_lossy()))),
+            (for_spark || !self.is_managed)
+                .then(|| format!("LOCATION {}", literal(self.for_spark().trim_start_matches("file:")))),
         );
         lines.join("\n")
     }
@@ -122,7 +130,9 @@ impl Description {
     /// The statements that register the table in Athena, once `LOCATION` is where the folder lies in S3.
     pub fn athena_ddl(&self) -> Result<String> {
         let layout = &self.layout;
-        if let Some(field) = self.fields.iter().find(|field| types::sql_name(field.data_type()).contains("interval ")) {
+        if let Some(field) = self.fields.iter().find(|field| {
+            types::has_leaf(field.data_type(), |leaf| matches!(leaf, DataType::Interval(_) | DataType::Duration(_)))
+        }) {
             refuse!("Athena's tables have no interval type, which column '{}' needs", field.name());
         }
         let athena_type = |data_type: &DataType| {
@@ -182,8 +192,12 @@ impl Description {
                 (layout.buckets.is_some() || !layout.sort_by.is_empty())
                     .then(|| pair("Sort Columns", format!("[{}]", list(&layout.sort_by)))),
             );
+            rows.extend(
+                (!layout.cluster_by.is_empty())
+                    .then(|| pair("Clustering Columns", format!("[{}]", list(&layout.cluster_by)))),
+            );
             rows.push(pair("Statistics", format!("{} bytes, {} rows", self.bytes, self.rows)));
-            rows.push(pair("Location", format!("file:{}", self.location.display())));
+            rows.push(pair("Location", self.for_spark()));
             if !layout.partition_by.is_empty() {
                 rows.extend([
                     pair("Partition Provider", "Catalog".into()),

@@ -4,7 +4,7 @@ use datafusion::error::DataFusionError;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-#[derive(Debug, Clone, thiserror::Error)]
+#[derive(Debug, Clone, thiserror::Error, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub enum Error {
     /// The request, its SQL or its data is wrong, or asks for something unsupported.
@@ -15,7 +15,7 @@ pub enum Error {
     /// Another writer changed the table. Nothing was changed, and trying again is safe.
     #[error("{0}")]
     Conflict(String),
-    /// A file cannot be read or written.
+    /// A file, a store, a metastore or a cluster cannot be reached, read or written.
     #[error("{0}")]
     Io(String),
     #[error("stopped before the end; nothing was left half done")]
@@ -46,7 +46,9 @@ impl From<bucketry_storage::Error> for Error {
             }
             Conflict(message) => Self::Conflict(message),
             Cancelled => Self::Cancelled,
-            Io { .. } | Damaged { .. } | Unfinished { .. } => Self::Io(error.to_string()),
+            Io { .. } | Damaged { .. } | Unfinished { .. } | Unknown { .. } | Mismatch { .. } => {
+                Self::Io(error.to_string())
+            }
             other => Self::Invalid(other.to_string()),
         }
     }

@@ -11,6 +11,7 @@ pub mod lanes;
 mod merge;
 pub mod merge_join;
 mod prune;
+pub mod read;
 pub mod scan;
 pub mod sorted_aggregate;
 
@@ -54,14 +55,12 @@ pub struct Node {
 
 impl Node {
     pub fn new(operator: impl Operator, inputs: Vec<Plan>, schema: SchemaRef, partitions: usize) -> Self {
-        let partitioning = Partitioning::UnknownPartitioning(partitions);
-        let properties = PlanProperties::new(
-            EquivalenceProperties::new(schema),
-            partitioning,
-            EmissionType::Incremental,
-            Boundedness::Bounded,
-        );
-        Self { operator: Arc::new(operator), inputs, properties: Arc::new(properties), statistics: None }
+        Self { operator: Arc::new(operator), inputs, properties: properties(schema, partitions), statistics: None }
+    }
+
+    /// A node with the columns, partitioning and order of `plan`.
+    pub fn standing_for(plan: &Plan, operator: impl Operator, inputs: Vec<Plan>) -> Self {
+        Self { operator: Arc::new(operator), inputs, properties: plan.properties().clone(), statistics: None }
     }
 
     /// Says that each partition is in this order.
@@ -83,6 +82,10 @@ impl Node {
         self.properties.partitioning.partition_count()
     }
 
+    pub fn with_inputs(&self, inputs: Vec<Plan>) -> Plan {
+        Self { inputs, ..self.clone() }.plan()
+    }
+
     pub fn describe(&self, analyzed: bool) -> Vec<String> {
         self.operator.describe(self, analyzed)
     }
@@ -90,6 +93,12 @@ impl Node {
     pub fn stream(&self, batches: impl Stream<Item = Result<RecordBatch>> + Send + 'static) -> Batches {
         Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches))
     }
+}
+
+/// Those of a plan that claims no partitioning and no order.
+pub fn properties(schema: SchemaRef, partitions: usize) -> Arc<PlanProperties> {
+    let (known, partitioning) = (EquivalenceProperties::new(schema), Partitioning::UnknownPartitioning(partitions));
+    Arc::new(PlanProperties::new(known, partitioning, EmissionType::Incremental, Boundedness::Bounded))
 }
 
 /// The node and its operator, if the plan is one of ours with that operator.
@@ -122,6 +131,12 @@ pub fn batch(schema: &SchemaRef, columns: Vec<ArrayRef>, rows: usize) -> Result<
         columns,
         &RecordBatchOptions::new().with_row_count(Some(rows)),
     )?)
+}
+
+/// The threads, memory and observer of the run.
+pub fn resources(context: &TaskContext) -> Result<Arc<bucketry_storage::Resources>> {
+    let found = context.session_config().get_extension();
+    found.ok_or_else(|| datafusion::common::internal_datafusion_err!("a plan is run outside a lake"))
 }
 
 pub fn evaluate(expression: &Expression, batch: &RecordBatch) -> Result<ArrayRef> {

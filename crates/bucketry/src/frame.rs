@@ -1,45 +1,47 @@
 //! A planned query: its rows, its plan, and the in-memory partitions that it is arranged in.
 
+mod recipe;
+mod runnable;
+
 use std::sync::Arc;
 use std::time::Instant;
 
-use arrow::array::{RecordBatch, RecordBatchOptions};
-use arrow::datatypes::{DataType, Fields, Schema, SchemaRef};
-use bucketry_layout::{MAX_BUCKETS, refuse, types};
+use arrow::datatypes::{DataType, Fields, SchemaRef};
+use bucketry_layout::{MAX_BUCKETS, names, refuse, types};
 use bucketry_sql::Query;
-use bucketry_storage::Source;
-use bucketry_storage::source::{Morsel, Morsels, Stream};
-use datafusion::execution::TaskContext;
+use bucketry_storage::source::{Conformed, FileSet};
+use datafusion::datasource::source_as_provider;
 use datafusion::logical_expr::{Expr, LogicalPlan};
-use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, execute_stream};
+pub(crate) use recipe::Recipe;
+use recipe::Step;
+use runnable::Runnable;
 
-use crate::dialect::{self, Assigned};
-use crate::exec::blocking;
+use crate::cluster::Feed;
+use crate::dialect::{self, Assigned, Known};
 use crate::plan::{self, Arrangement};
 use crate::table::Table;
-use crate::{Lake, Result, Rows};
+use crate::write::Opened;
+use crate::{Lake, Result, Rows, exec};
 
-/// A query over the versions of its tables that were current when it was planned.
+/// A query over the versions of its tables, and with the settings, that were current when it was planned.
 #[derive(Clone)]
 pub struct Frame {
     lake: Lake,
     plan: Arc<LogicalPlan>,
     /// The columns' names as Spark would show them. The plan's own are in lower case.
     names: Vec<String>,
-    tables: Vec<Arc<Table>>,
-}
-
-struct Runnable {
-    lake: Lake,
-    plan: Arc<dyn ExecutionPlan>,
-    context: Arc<TaskContext>,
-    schema: SchemaRef,
+    recipe: Recipe,
 }
 
 impl Frame {
-    pub(crate) fn plan(lake: &Lake, query: Box<Query>) -> Result<Self> {
-        let dialect::Planned { plan, names, tables } = dialect::plan(lake, query)?;
-        Ok(Self { lake: lake.clone(), plan: plan.into(), names, tables })
+    pub(crate) fn plan(lake: &Lake, query: Query) -> Result<Self> {
+        Self::plan_with(lake.fork(), query, Known::default(), chrono::Utc::now())
+    }
+
+    fn plan_with(lake: Lake, query: Query, known: Known, now: chrono::DateTime<chrono::Utc>) -> Result<Self> {
+        let text = query.text.clone();
+        let dialect::Planned { plan, names, known } = dialect::plan(&lake, query, known, now)?;
+        Ok(Self { recipe: Recipe::new(&lake, text, known, now), lake, plan: plan.into(), names })
     }
 
     pub fn names(&self) -> &[String] {
@@ -48,32 +50,43 @@ impl Frame {
 
     /// The columns, with Spark's types.
     pub fn schema(&self) -> Result<SchemaRef> {
-        Ok(self.runnable()?.schema)
+        Ok(self.runnable(false)?.schema)
     }
 
-    fn runnable(&self) -> Result<Runnable> {
-        let (plan, context) = plan::physical(&self.lake, &self.plan)?;
-        let field = |(name, planned): (&String, &Arc<arrow::datatypes::Field>)| match planned.data_type() {
-            DataType::Null => Ok(types::field(name, DataType::Null)),
-            DataType::Interval(arrow::datatypes::IntervalUnit::DayTime) => Ok(types::field(name, dialect::DAY_TIME)),
-            other => Ok(types::field(name, types::to_spark(other)?)),
-        };
-        let fields = self.names.iter().zip(plan.schema().fields()).map(field).collect::<Result<Fields>>()?;
-        Ok(Runnable { lake: self.lake.clone(), plan, context, schema: Arc::new(Schema::new(fields)) })
+    /// The plan after the engine's own rules.
+    pub(crate) fn optimized(&self) -> Result<LogicalPlan> {
+        Ok(plan::state(&self.lake, self.recipe.now())?.optimize(&self.plan)?)
+    }
+
+    pub(crate) fn runnable(&self, is_distributed: bool) -> Result<Runnable> {
+        let mut state = plan::state(&self.lake, self.recipe.now())?;
+        let plan = plan::physical(&self.lake, &self.plan, &mut state, is_distributed)?;
+        Runnable::new(self.lake.clone(), plan, state.task_ctx(), &self.names)
+    }
+
+    /// The cluster that is to run the query.
+    fn cluster(&self) -> Result<Option<crate::cluster::Cluster>> {
+        if self.recipe.known.is_local { Ok(None) } else { self.lake.cluster() }
     }
 
     /// Runs the query as its rows are read.
     pub fn rows(&self) -> Result<Rows> {
-        self.runnable()?.rows()
+        match self.cluster()? {
+            Some(cluster) => Ok(self.runnable(false)?.finishing(cluster.query(&self.recipe)?)),
+            None => self.runnable(false)?.rows(),
+        }
     }
 
     pub fn explain(&self) -> Result<String> {
-        Ok(plan::explain(&self.runnable()?.plan, &self.lake, None))
+        Ok(plan::explain(&self.runnable(false)?.plan, &self.lake, None))
     }
 
     /// Runs the query, and gives its plan with the files and bytes read, the rows shuffled and the time taken.
     pub fn explain_analyze(&self) -> Result<String> {
-        let (started, runnable) = (Instant::now(), self.runnable()?);
+        if let Some(cluster) = self.cluster()? {
+            return cluster.analyze(&self.recipe);
+        }
+        let (started, runnable) = (Instant::now(), self.runnable(false)?);
         let plan = runnable.plan.clone();
         let rows = runnable.rows()?.try_fold(0, |rows, batch| batch.map(|batch| rows + batch.num_rows()))?;
         Ok(plan::explain(&plan, &self.lake, Some((rows, started.elapsed()))))
@@ -81,30 +94,51 @@ impl Frame {
 
     /// The number of in-memory partitions.
     pub fn partitions(&self) -> Result<usize> {
-        Ok(self.runnable()?.plan.output_partitioning().partition_count())
+        Ok(exec::partitions(&self.runnable(false)?.plan))
     }
 
     /// `count` partitions of even size or, with `columns`, by Spark's hash of them.
     pub fn repartition(&self, count: usize, columns: &[&str]) -> Result<Self> {
-        self.arrange(Arrangement::Repartition(count), columns)
+        self.then(Step::Repartition(count, owned(columns)))
     }
 
     /// Up to `count` partitions of ascending ranges.
     pub fn repartition_by_range(&self, count: usize, columns: &[&str]) -> Result<Self> {
-        self.arrange(Arrangement::Ranges(count, vec![plan::ASCENDING; columns.len()]), columns)
+        self.then(Step::Ranges(count, owned(columns)))
     }
 
     /// Joins neighbouring partitions until there are at most `count`. No row is shuffled.
     pub fn coalesce(&self, count: usize) -> Result<Self> {
-        self.arrange(Arrangement::Coalesce(count), &[])
+        self.then(Step::Coalesce(count))
     }
 
     /// Sorts each partition, ascending with nulls first.
     pub fn sort_within_partitions(&self, columns: &[&str]) -> Result<Self> {
-        self.arrange(Arrangement::SortWithin(vec![plan::ASCENDING; columns.len()]), columns)
+        self.then(Step::SortWithin(owned(columns)))
     }
 
-    fn arrange(&self, arrangement: Arrangement, columns: &[&str]) -> Result<Self> {
+    /// The query with a table's columns.
+    pub(crate) fn assign(&self, fields: &Fields, assigned: Vec<Assigned>) -> Result<Self> {
+        self.then(Step::Assign(fields.clone(), assigned))
+    }
+
+    fn then(&self, step: Step) -> Result<Self> {
+        let (mut next, ascending) = (self.clone(), |columns: &[String]| vec![plan::ASCENDING; columns.len()]);
+        next.plan = Arc::new(match &step {
+            Step::Repartition(count, columns) => self.arrange(Arrangement::Repartition(*count), columns)?,
+            Step::Ranges(count, columns) => self.arrange(Arrangement::Ranges(*count, ascending(columns)), columns)?,
+            Step::Coalesce(count) => self.arrange(Arrangement::Coalesce(*count), &[])?,
+            Step::SortWithin(columns) => self.arrange(Arrangement::SortWithin(ascending(columns)), columns)?,
+            Step::Assign(fields, assigned) => {
+                next.names = fields.iter().map(|field| field.name().clone()).collect();
+                dialect::assign(LogicalPlan::clone(&self.plan), fields, assigned.clone(), self.lake.time_zone())?
+            }
+        });
+        next.recipe.steps.push(step);
+        Ok(next)
+    }
+
+    fn arrange(&self, arrangement: Arrangement, columns: &[String]) -> Result<LogicalPlan> {
         match &arrangement {
             Arrangement::Repartition(count) | Arrangement::Ranges(count, _) | Arrangement::Coalesce(count)
                 if !(1..=MAX_BUCKETS as usize).contains(count) =>
@@ -118,75 +152,48 @@ impl Frame {
         }
         let named: Fields = self.names.iter().map(|name| types::field(name, DataType::Null)).collect();
         let column =
-            |name: &&str| Ok(Expr::Column(self.plan.schema().qualified_field(types::find(&named, name)?).into()));
-        let keys = columns.iter().map(column).collect::<Result<_>>()?;
-        Ok(Self { plan: arrangement.over(LogicalPlan::clone(&self.plan), keys).into(), ..self.clone() })
+            |name: &String| Ok(Expr::Column(self.plan.schema().qualified_field(types::find(&named, name)?).into()));
+        Ok(arrangement.over(LogicalPlan::clone(&self.plan), columns.iter().map(column).collect::<Result<_>>()?))
     }
 
-    /// The versions of the tables that the query reads.
-    pub(crate) fn tables(&self) -> &[Arc<Table>] {
-        &self.tables
-    }
-
-    /// The query with a table's columns.
-    pub(crate) fn assign(self, fields: &Fields, assigned: Vec<Assigned>) -> Result<Self> {
-        let plan = dialect::assign(LogicalPlan::clone(&self.plan), fields, assigned, self.lake.time_zone())?;
-        Ok(Self { plan: plan.into(), names: fields.iter().map(|field| field.name().clone()).collect(), ..self })
-    }
-
-    /// The rows for a write, and whether the user arranged their partitions.
-    pub(crate) fn source(&self) -> Result<(Arc<dyn Source>, bool)> {
-        let runnable = self.runnable()?;
+    /// The rows for a write.
+    pub(crate) fn opened(&self) -> Result<Opened> {
+        let runnable = self.runnable(false)?;
         if let Some(field) = runnable.schema.fields().iter().find(|field| field.data_type().is_null()) {
             refuse!("column '{}' is NULL with no type. Give it one, as in CAST(NULL AS STRING).", field.name());
         }
-        let (fields, is_arranged) =
-            (types::fields_to_spark(runnable.schema.fields())?, plan::is_arranged(&runnable.plan));
-        if runnable.plan.output_partitioning().partition_count() == 1 {
-            return Ok((Arc::new(Stream::new(&fields, runnable.rows()?.map(|batch| Ok((0, batch?))))?), is_arranged));
+        let fields = types::fields_to_spark(runnable.schema.fields())?;
+        let tables = self.recipe.known.tables.iter().map(|(table, _)| table.clone()).collect();
+        // A table's files are read faster by the writer itself, which keeps their dictionaries.
+        if let Some(table) = copied_table(&self.plan, &self.names) {
+            let files = vec![FileSet::Parquet(table.dataset.clone().into())];
+            let opened = self.lake.open_sets(files, tables, &self.lake.file_options(&Default::default()))?;
+            return Ok(Opened {
+                source: Arc::new(Conformed::new(vec![opened.source], fields)),
+                is_copy: false,
+                ..opened
+            });
         }
-        Ok((Arc::new(runnable), is_arranged))
+        let (is_arranged, is_remote) = (plan::is_arranged(&runnable.plan), self.lake.config().cluster.is_some());
+        let feed = (is_remote && !self.recipe.known.is_local).then(|| Feed::Query(self.recipe.clone().into()));
+        Ok(Opened { feed, is_arranged, tables, ..Opened::new(runnable.into_source(&fields)?) })
     }
 }
 
-impl Runnable {
-    fn rows(self) -> Result<Rows> {
-        let (runtime, schema) = (self.lake.runtime()?.handle().clone(), self.schema.clone());
-        let (plan, context) = (self.plan.clone(), self.context.clone());
-        let batches = blocking(runtime, move || execute_stream(plan, context));
-        Ok(Rows::new(schema, batches.map(move |batch| self.finish(&batch?))))
-    }
-
-    /// Gives a batch Spark's names and types.
-    fn finish(&self, batch: &RecordBatch) -> Result<RecordBatch> {
-        self.lake.resources().check_cancelled()?;
-        let columns = batch
-            .columns()
-            .iter()
-            .zip(self.schema.fields())
-            .map(|(array, field)| dialect::to_output(array, field.data_type()));
-        let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
-        Ok(RecordBatch::try_new_with_options(self.schema.clone(), columns.collect::<Result<_>>()?, &options)?)
-    }
+fn owned(columns: &[&str]) -> Vec<String> {
+    columns.iter().map(ToString::to_string).collect()
 }
 
-/// Each partition is a morsel, so the threads of the write also compute the query.
-impl Source for Runnable {
-    fn fields(&self) -> Fields {
-        self.schema.fields().clone()
+/// The table, if the plan gives all its rows and nothing but its columns, under their own `names`.
+fn copied_table(plan: &LogicalPlan, names: &[String]) -> Option<Arc<Table>> {
+    let mut inner = plan;
+    while let LogicalPlan::Projection(_) | LogicalPlan::SubqueryAlias(_) = inner {
+        inner = inner.inputs().first()?;
     }
-
-    fn morsels(&self, columns: &[usize]) -> bucketry_storage::Result<Morsels<'_>> {
-        let (runtime, columns) = (self.lake.runtime()?.handle().clone(), Arc::<[usize]>::from(columns));
-        Ok(Box::new((0..self.plan.output_partitioning().partition_count()).map(move |partition| {
-            let (plan, context, columns) = (self.plan.clone(), self.context.clone(), columns.clone());
-            let batches = blocking(runtime.clone(), move || plan.execute(partition, context));
-            let batches = batches.map(move |batch| Ok(self.finish(&batch?)?.project(&columns)?.into()));
-            Ok(Morsel { task: partition as u32, weight: 0, batches: Box::new(batches) })
-        })))
-    }
-
-    fn is_repeatable(&self) -> bool {
-        false
-    }
+    let LogicalPlan::TableScan(scan) = inner else { return None };
+    let is_own = |(at, name): (usize, &String)| {
+        plan::lineage::of_column(plan, at, false).is_some_and(|(_, own)| names::same(own, name))
+    };
+    (scan.filters.is_empty() && scan.fetch.is_none() && names.iter().enumerate().all(is_own)).then_some(())?;
+    Some(source_as_provider(&scan.source).ok()?.downcast_ref::<plan::Source>()?.table.clone())
 }

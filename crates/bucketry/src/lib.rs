@@ -22,6 +22,9 @@
 //! ```
 
 mod adopt;
+mod care;
+#[doc(hidden)]
+pub mod cluster;
 mod config;
 mod describe;
 mod dialect;
@@ -29,20 +32,27 @@ mod error;
 mod exec;
 mod frame;
 mod lake;
+mod note;
 mod plan;
 mod rows;
 mod statements;
 mod table;
+mod target;
 mod write;
 
 pub use arrow;
-pub use bucketry_layout::{BucketCount, BucketSpec, Compression, Layout, LayoutRequest, SaveMode, size, text, types};
-pub use bucketry_sql::{Statement, is_complete, parse};
+pub use bucketry_care::advise::Advice;
+pub use bucketry_care::doctor::{Cause, Diagnosis, Finding, Kind};
+pub use bucketry_layout::{
+    BucketCount, BucketSpec, Compression, Layout, LayoutRequest, SaveMode, names, size, text, types,
+};
+pub use bucketry_sql::{Query, Statement, is_complete, parse};
 pub use bucketry_storage::Observer;
 pub use bucketry_storage::folder::Cleanup;
 pub use bucketry_storage::parquet_file::is_decoding;
 pub use bucketry_storage::text::{DateOrder, TextOptions};
 pub use bucketry_storage::write::{Forecast, WrittenFile};
+pub use care::{AdviseOptions, Checkup, CompactOptions, Compacted, DoctorOptions, Quarantined, RewriteOptions};
 pub use config::Config;
 pub use describe::Description;
 pub use error::{Error, Result};
@@ -50,6 +60,8 @@ pub use frame::Frame;
 pub use lake::Lake;
 pub use rows::Rows;
 pub use write::{Input, WriteOptions, Written};
+
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// The stack that a thread needs to plan a statement at the limits of nesting.
 pub const STACK_SIZE: usize = 256 << 20;

@@ -7,6 +7,8 @@
 mod arrange;
 mod build;
 mod explain;
+mod held;
+pub mod lineage;
 mod locality;
 mod range;
 mod reason;
@@ -18,21 +20,27 @@ pub use arrange::{Arrangement, is_arranged};
 use arrow::compute::SortOptions;
 use arrow::datatypes::Schema;
 use bucketry_storage::Resources;
+pub use build::with_inputs;
+use chrono::{DateTime, Utc};
 use datafusion::common::Result;
 use datafusion::common::config::ConfigOptions;
+use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::execution::disk_manager::{DiskManagerBuilder, DiskManagerMode};
 use datafusion::execution::memory_pool::FairSpillPool;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
-use datafusion::execution::{SessionStateBuilder, TaskContext};
+use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_expr::PhysicalSortExpr;
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_optimizer::optimizer::{PhysicalOptimizer, PhysicalOptimizerRule};
+use datafusion::physical_plan::joins::{HashJoinExec, PartitionMode};
 use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 use datafusion::prelude::SessionConfig;
-pub use explain::explain;
+pub use explain::{explain, gathers_partial_results};
+pub use held::Held;
+pub use locality::can_broadcast;
 pub use range::RangeTable;
-pub use source::Source;
+pub use source::{Source, open_filtered};
 
 use crate::Lake;
 use crate::exec::Plan;
@@ -52,6 +60,8 @@ struct Planner<'a> {
     resources: &'a Resources,
     /// `spark.sql.sources.bucketing.enabled`.
     bucketing: bool,
+    /// Whether partitions will run in processes of their own.
+    is_distributed: bool,
     /// DataFusion's rules before it adds shuffles, and from there on.
     early: Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>>,
     late: Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>>,
@@ -59,7 +69,8 @@ struct Planner<'a> {
 
 impl Planner<'_> {
     fn optimize(&self, plan: Plan) -> Result<Plan> {
-        self.finish(&self.early.iter().try_fold(plan, |plan, rule| rule.optimize(plan, self.options))?)
+        let plan = self.early.iter().try_fold(plan, |plan, rule| rule.optimize(plan, self.options))?;
+        self.finish(&if self.is_distributed { plan.transform_up(without_shared_state)?.data } else { plan })
     }
 
     /// Makes a plan that has been through the early rules ready to run.
@@ -69,6 +80,17 @@ impl Planner<'_> {
 
     fn late(&self, plan: Plan) -> Result<Plan> {
         self.late.iter().try_fold(plan, |plan, rule| rule.optimize(plan, self.options))
+    }
+}
+
+/// A broadcast side whose own rows are put out must see every partition of the other, so a cluster shuffles instead.
+fn without_shared_state(plan: Plan) -> Result<Transformed<Plan>> {
+    match plan.downcast_ref::<HashJoinExec>() {
+        Some(join) if join.mode == PartitionMode::CollectLeft && !join.null_aware && !can_broadcast(join.join_type) => {
+            let builder = join.builder().with_partition_mode(PartitionMode::Partitioned);
+            Ok(Transformed::yes(builder.reset_state().recompute_properties().build_exec()?))
+        }
+        _ => Ok(Transformed::no(plan)),
     }
 }
 
@@ -94,32 +116,30 @@ fn session_config(lake: &Lake) -> SessionConfig {
     config
 }
 
-pub fn physical(lake: &Lake, logical: &LogicalPlan) -> crate::Result<(Plan, Arc<TaskContext>)> {
-    let resources = lake.resources();
+/// The engine's state for one run of a query.
+pub fn state(lake: &Lake, now: DateTime<Utc>) -> Result<SessionState> {
     // Batches in flight and the pages being decoded are not counted by the pool.
-    let mut environment =
-        RuntimeEnvBuilder::new().with_memory_pool(Arc::new(FairSpillPool::new(resources.memory / 5 * 3)));
+    let pool = Arc::new(FairSpillPool::new(lake.resources().memory / 5 * 3));
     let mut disk = DiskManagerBuilder::default().with_max_temp_directory_size(u64::MAX);
     if let Some(folder) = &lake.config().temp_dir {
         disk = disk.with_mode(DiskManagerMode::Directories(vec![folder.clone()]));
     }
-    environment = environment.with_disk_manager_builder(disk);
-    let builder =
-        SessionStateBuilder::new().with_config(session_config(lake)).with_runtime_env(environment.build_arc()?);
+    let environment = RuntimeEnvBuilder::new().with_memory_pool(pool).with_disk_manager_builder(disk).build_arc()?;
+    let builder = SessionStateBuilder::new().with_config(session_config(lake)).with_runtime_env(environment);
     let mut state = builder.with_physical_optimizer_rules(Vec::new()).build();
     state.mark_start_execution();
+    state.execution_props_mut().query_execution_start_time = Some(now);
+    Ok(state)
+}
 
+pub fn physical(lake: &Lake, logical: &LogicalPlan, state: &mut SessionState, is_distributed: bool) -> Result<Plan> {
+    // Such a subquery's value reaches its users through memory that they share.
+    state.config_mut().options_mut().optimizer.enable_physical_uncorrelated_scalar_subquery = !is_distributed;
     let logical = state.optimize(logical)?;
     let stock = DefaultPhysicalPlanner::with_extension_planners(vec![Arc::new(arrange::Extension)]);
-    let plan = lake.runtime()?.block_on(stock.create_physical_plan(&logical, &state))?;
+    let plan = futures::executor::block_on(tokio::task::unconstrained(stock.create_physical_plan(&logical, state)))?;
     let mut early = PhysicalOptimizer::new().rules;
     let late = early.split_off(early.iter().position(|rule| rule.name() == "EnsureRequirements").unwrap_or(0));
-    let planner = Planner {
-        options: state.config_options(),
-        resources,
-        bucketing: lake.settings().read().bucketing,
-        early,
-        late,
-    };
-    Ok((planner.optimize(plan)?, state.task_ctx()))
+    let (resources, bucketing) = (lake.resources(), lake.settings().read().bucketing);
+    Planner { options: state.config_options(), resources, bucketing, is_distributed, early, late }.optimize(plan)
 }

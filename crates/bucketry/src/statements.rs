@@ -6,11 +6,16 @@ mod show;
 use bucketry_catalog::{Entry, Name, ViewDefinition};
 use bucketry_layout::{SaveMode, refuse};
 use bucketry_sql::{CreateTable, Statement};
+use bucketry_storage::Resources;
 use bucketry_storage::folder::{Change, check_only_table_files};
+use bucketry_storage::shuffle::Shuffled;
+use bucketry_storage::source::FileOptions;
+use bucketry_storage::text::TextOptions;
 
-use crate::lake::{Target, local_path};
+use crate::lake::Temporary;
+use crate::target::{Located, Target};
 use crate::write::Extras;
-use crate::{Error, Frame, Input, Lake, Result, Rows, WriteOptions};
+use crate::{CompactOptions, Error, Frame, Input, Lake, Result, Rows, WriteOptions};
 
 impl Lake {
     /// Runs statements in turn, and returns the rows of the last, if it has any.
@@ -40,6 +45,10 @@ impl Lake {
             },
             Statement::Use(name) => self.settings().write().database = self.database(&name)?,
             Statement::Refresh(name) => drop(self.table(&self.sql_target(&name)?)?),
+            Statement::Optimize { table, filter, cluster_by } => {
+                let options = CompactOptions { filter, cluster_by, ..CompactOptions::default() };
+                return Ok(Some(self.compact_target(&self.sql_target(&table)?, &options)?.to_rows()));
+            }
             Statement::Set { key: Some(key), value: Some(value) } => {
                 if !self.settings().write().set(&key, &value)? {
                     self.warn(format!("the setting {key} has no effect in Bucketry"));
@@ -50,15 +59,27 @@ impl Lake {
         Ok(None)
     }
 
+    /// Reads rows now, and keeps them as a temporary view until `DROP VIEW`. They spill beyond the memory.
+    pub fn hold(&self, name: &str, input: impl Into<Input>, text: &TextOptions) -> Result<()> {
+        let (name, mut input) = (Name::new(name)?, input.into());
+        let share = Resources { memory: self.resources().memory / 4, ..self.resources().clone() };
+        let kept = self.with_text_types(|thorough| {
+            let opened = input.open(self, &FileOptions { thorough, ..self.file_options(text) })?;
+            Ok(Shuffled::keep(opened.source.as_ref(), &share))
+        })?;
+        self.views().write().insert(name.to_string(), Temporary::Held(std::sync::Arc::new(kept)));
+        Ok(())
+    }
+
     /// A table's name, or `` parquet.`path` ``.
     pub(crate) fn sql_target(&self, name: &[String]) -> Result<Target> {
         match name {
-            [format, path] if format.eq_ignore_ascii_case("parquet") => Ok(Target::Path(local_path(path)?.into())),
+            [format, path] if format.eq_ignore_ascii_case("parquet") => Target::path(path),
             _ => Ok(Target::Table(self.table_name(name)?)),
         }
     }
 
-    fn database(&self, name: &str) -> Result<Name> {
+    pub(crate) fn database(&self, name: &str) -> Result<Name> {
         let name = Name::new(name)?;
         if !self.catalog().databases()?.contains(&name) {
             return Err(Error::NotFound(format!(
@@ -119,10 +140,10 @@ impl Lake {
         } else {
             SaveMode::Error
         };
-        let location = table.location.as_deref().map(local_path).transpose()?.map(Into::into);
+        let location = table.location.as_deref().map(bucketry_store::location::parse).transpose()?;
         let extras = Extras {
             location,
-            starts_afresh: true,
+            base: Some(Default::default()),
             is_definition: matches!(input, Input::Rows(_)),
             ..Extras::default()
         };
@@ -152,7 +173,7 @@ impl Lake {
             refuse!("a temporary view belongs to no database. Name it {key}.");
         }
         let known = if temporary {
-            self.views().read().get(&key).cloned().map(Entry::View)
+            self.views().read().contains_key(&key).then(|| Entry::View(view.clone()))
         } else {
             self.catalog().get(&table)?
         };
@@ -164,7 +185,7 @@ impl Lake {
         }
         crate::dialect::check_view(self, &table, &view, temporary)?;
         if temporary {
-            self.views().write().insert(key, view);
+            self.views().write().insert(key, Temporary::Query(view));
             return Ok(());
         }
         self.database(table.database.as_str())?;
@@ -185,20 +206,21 @@ impl Lake {
         let name = self.table_name(name)?;
         let (target, apply_note) = (Target::Table(name.clone()), |note: &_| self.apply_note(note));
         if !is_view {
-            self.locate(&target)?.0.vacuum(&apply_note)?;
+            self.locate(&target)?.folder.vacuum(&apply_note, self.resources())?;
         }
-        let (folder, entry) = self.locate(&target)?;
+        let Located { folder, entry, .. } = self.locate(&target)?;
         match &entry {
             None if if_exists => Ok(()),
             None => Err(self.missing_table(&name)),
             Some(Entry::View(_)) if !is_view => refuse!("{name} is a view. Use DROP VIEW."),
             Some(Entry::Table(_)) if is_view => refuse!("{name} is a table. Use DROP TABLE."),
             Some(Entry::Table(table)) if table.location.is_none() => {
-                folder.begin(&apply_note)?.commit(|| {
+                folder.delete_retired(self.resources())?;
+                folder.begin(&apply_note, self.resources())?.commit(Vec::new(), || {
                     let listing = folder.list(self.resources())?;
                     check_only_table_files(folder.root(), &listing)?;
                     let is_same = self.catalog().get(&name)? == entry;
-                    let note = Some(self.note(&name, None)?);
+                    let note = Some(self.note(&name, None).into_value()?);
                     if is_same {
                         Ok(Some(Change { remove: listing.files, note, ..Change::default() }))
                     } else {

@@ -3,22 +3,25 @@
 mod commit;
 mod input;
 mod prepare;
+mod stage;
+mod units;
 mod warnings;
 
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use bucketry_layout::{BucketSpec, Layout, LayoutRequest, SaveMode};
-use bucketry_storage::Source;
-use bucketry_storage::shuffle::Shuffled;
-use bucketry_storage::source::Conformed;
+use bucketry_layout::{Layout, LayoutRequest, SaveMode};
+use bucketry_storage::facts::Cache;
+use bucketry_storage::source::FileOptions;
 use bucketry_storage::text::TextOptions;
-use bucketry_storage::write::{self, Forecast, Survey, WrittenFile};
+use bucketry_storage::write::{Forecast, WrittenFile};
 pub use input::Input;
+pub(crate) use input::Opened;
 use prepare::Prepared;
+pub(crate) use stage::stage;
 
-use crate::lake::Target;
-use crate::{Lake, Result};
+use crate::target::Target;
+use crate::{Description, Lake, Result};
 
 #[derive(Debug, Clone, Default)]
 pub struct WriteOptions {
@@ -35,15 +38,17 @@ pub struct WriteOptions {
     pub text: TextOptions,
 }
 
-/// What SQL's statements ask of a write beyond [`WriteOptions`].
+/// What SQL's statements and `rewrite` ask of a write beyond [`WriteOptions`].
 #[derive(Default)]
 pub(crate) struct Extras {
     /// Where a new table lives, if not in the warehouse.
     pub location: Option<PathBuf>,
     /// Makes `overwrite-partitions` replace every partition with these folder levels, whether it gets rows or not.
     pub replaces: Option<Vec<String>>,
-    /// Takes nothing from the layout of the table that is overwritten.
-    pub starts_afresh: bool,
+    /// What the request is laid over, if not the layout of the table that is overwritten.
+    pub base: Option<Layout>,
+    /// The rows are all those of one table, which is to get a new layout.
+    pub is_rewrite: bool,
     /// Defines a table with no rows, which needs no file to show its columns.
     pub is_definition: bool,
 }
@@ -61,6 +66,8 @@ pub struct Written {
     pub ignored: bool,
     /// Spark's DDL for the table, if its buckets or partitioning changed.
     pub new_ddl: Option<String>,
+    /// False where a rewrite could make each new bucket from its own old ones.
+    pub shuffled: bool,
     pub elapsed: Duration,
 }
 
@@ -100,77 +107,74 @@ impl Lake {
         options: &WriteOptions,
         extras: &Extras,
     ) -> Result<Written> {
+        self.write_opened(|files| input.open(self, files), target, options, extras)
+    }
+
+    /// `open` is called again if the types of text columns turn out to need every row.
+    pub(crate) fn write_opened(
+        &self,
+        mut open: impl FnMut(&FileOptions) -> Result<Opened>,
+        target: &Target,
+        options: &WriteOptions,
+        extras: &Extras,
+    ) -> Result<Written> {
         let started = Instant::now();
         let Some(existing) = self.existing(target, options, extras)? else {
             return Ok(Written { target: target.to_string(), ignored: true, ..Written::default() });
         };
-
-        let mut attempt = |thorough| -> Result<bucketry_storage::Result<Written>> {
-            let opened = input.open(self, options, &existing.known_fields(options.mode), thorough)?;
+        let written = self.with_text_types(|thorough| {
+            let known = existing.known_fields(options.mode);
+            let opened = open(&FileOptions { known, thorough, ..self.file_options(&options.text) })?;
             if options.mode != SaveMode::Append {
-                opened
-                    .tables
-                    .iter()
-                    .try_for_each(|read| existing.check_replaceable_from(read, matches!(input, Input::Sources(_))))?;
+                opened.tables.iter().try_for_each(|read| existing.check_replaceable_from(read, opened.is_copy))?;
             }
-            let prepared = self.prepare(&existing, opened, options, extras)?;
-            Ok(self.run(prepared, options))
-        };
-        let written = match attempt(false)? {
-            Err(bucketry_storage::Error::Misfit(_)) => attempt(true)??,
-            outcome => outcome?,
-        };
-        warnings::after_write(self, target, &written)?;
+            Ok(self.run(self.prepare(&existing, opened, options, extras)?, options.dry_run))
+        })?;
+        warnings::after_write(self, target, &written);
         Ok(Written { elapsed: started.elapsed(), ..written })
     }
 
-    fn run(&self, mut prepared: Prepared, options: &WriteOptions) -> bucketry_storage::Result<Written> {
-        let resources = self.resources();
-        let mut source = prepared.source.clone();
-        // A small input gets one bucket, however well or badly it compresses.
-        let is_small = prepared.stored_bytes.is_some_and(|bytes| {
-            bytes < prepared.plan.layout.target_size.unwrap_or(bucketry_layout::size::DEFAULT_TARGET) / 16
-        });
-        let needs_count = prepared.counts_buckets && !is_small;
-        if (needs_count || options.dry_run) && !source.is_repeatable() {
-            let share = bucketry_storage::Resources { memory: resources.memory / 4, ..resources.clone() };
-            source = std::sync::Arc::new(Shuffled::keep(source.as_ref(), &share)?);
+    fn run(&self, mut prepared: Prepared, is_dry: bool) -> bucketry_storage::Result<Written> {
+        prepared.count_buckets(self)?;
+        let (existing, resources) = (prepared.existing, self.resources());
+        let groups = match &prepared.opened.tables[..] {
+            [table] if prepared.extras.is_rewrite => units::without_shuffle(self, table, &prepared.plan)?,
+            _ => None,
+        };
+        let (target, layout) = (existing.target.to_string(), prepared.plan.layout.clone());
+        let shuffled = groups.is_none() && (layout.buckets.is_some() || !layout.partition_by.is_empty());
+        let mut written = Written { target, layout, shuffled, ..Written::default() };
+        if is_dry {
+            return Ok(Written { forecast: Some(prepared.forecast(self)?), ..written });
         }
-        let source: &dyn Source = &Conformed::new(vec![source], prepared.plan.fields.clone());
-        if needs_count {
-            let layout = Layout { buckets: None, ..prepared.plan.layout.clone() };
-            let survey = Survey::take(
-                source,
-                &write::Plan { layout, follows_tasks: false, ..prepared.plan.clone() },
-                resources,
-            )?;
-            let layout = &mut prepared.plan.layout;
-            layout.buckets = Some(BucketSpec::new(layout.bucket_columns().to_vec(), survey.auto_buckets(layout))?);
-        }
-        let (plan, target) = (&prepared.plan, prepared.existing.target.to_string());
-        if options.dry_run {
-            let forecast = Survey::take(source, plan, resources)?.folders(&plan.layout);
-            return Ok(Written { target, layout: plan.layout.clone(), forecast: Some(forecast), ..Written::default() });
-        }
-
+        let folder =
+            prepared.new_root.as_ref().map_or_else(|| existing.folder.clone(), |root| existing.folder.moving_to(root));
         let apply_note = |note: &_| self.apply_note(note);
-        let transaction = prepared.existing.folder.begin(&apply_note)?;
-        let mut files = write::write(source, plan, &transaction, resources)?;
-        if files.is_empty() && prepared.needs_schema_file() {
-            files = write::write_empty(plan, &transaction, resources)?;
+        let transaction = folder.begin(&apply_note, resources)?;
+        let mut staged = Vec::new();
+        for outcome in prepared.stage(self, groups, &transaction.ticket())? {
+            written.files.extend(outcome.files);
+            staged.push(outcome.staged);
+        }
+        written.files.sort_by(|a, b| a.path.cmp(&b.path));
+        if written.partitions() > prepared.plan.max_partitions {
+            return Err(prepared.plan.too_many_partitions());
         }
         resources.check_cancelled()?;
         resources.observer.stage("committing", None);
-        let committed = transaction.commit(|| prepared.change(self, &files))?;
-        let new_ddl = prepared.changes_placement().then(|| self.table(&prepared.existing.target)).transpose()?;
-        let new_ddl = new_ddl.map(|table| crate::Description::of(&table).spark_ddl());
-        Ok(Written {
-            target,
-            layout: plan.layout.clone(),
-            files: if committed { files } else { Vec::new() },
-            ignored: !committed,
-            new_ddl,
-            ..Written::default()
-        })
+        if !transaction.commit(staged, || prepared.change(self, &written.files))? {
+            return Ok(Written { files: Vec::new(), ignored: true, ..written });
+        }
+        let folder =
+            prepared.new_root.as_ref().map_or_else(|| Ok(existing.folder.clone()), |root| self.folder(root))?;
+        if prepared.new_root.is_some() && folder.retired()?.is_none() {
+            return Err(prepared.conflict().into());
+        }
+        // Readers can do without it.
+        let _ = Cache::share(&folder, resources);
+        if prepared.changes_placement() && prepared.new_root.is_none() {
+            written.new_ddl = Some(Description::of(&self.table(&existing.target)?).spark_ddl());
+        }
+        Ok(written)
     }
 }

@@ -1,13 +1,13 @@
 //! The catalog inside a warehouse: one JSON file a table, at `_catalog/<database>/<table>.json`.
 
-use std::fs::{self, File};
-use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::PermissionsExt;
+mod shelf;
+
+use std::io;
 use std::path::{Path, PathBuf};
 
 use bucketry_layout::refuse;
 use serde::{Deserialize, Serialize};
-use tempfile::NamedTempFile;
+use shelf::{InStore, OnDisk, Shelf};
 
 use crate::{Catalog, Entry, Error, Name, Result, TableName};
 
@@ -22,31 +22,18 @@ struct Stored {
 
 pub struct Embedded {
     warehouse: PathBuf,
+    shelf: &'static dyn Shelf,
 }
 
-fn at<T>(path: &Path, result: io::Result<T>) -> Result<T> {
-    result.map_err(|cause| Error::Io { path: path.to_owned(), cause })
-}
-
-fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> {
-    result.map(Some).or_else(|cause| if cause.kind() == ErrorKind::NotFound { Ok(None) } else { Err(cause) })
-}
-
-/// The names in a folder that end in `suffix`, without it.
-fn names_in(folder: &Path, suffix: &str) -> Result<Vec<Name>> {
-    let mut names = Vec::new();
-    for entry in at(folder, unless_missing(fs::read_dir(folder)))?.into_iter().flatten() {
-        let name = at(folder, entry)?.file_name();
-        names.extend(name.to_str().and_then(|name| Name::new(name.strip_suffix(suffix)?).ok()));
-    }
-    names.sort();
-    Ok(names)
+fn at<T>(path: &Path, call: impl FnOnce(&Path) -> io::Result<T>) -> Result<T> {
+    call(path).map_err(|cause| Error::Io { path: path.to_owned(), cause })
 }
 
 impl Embedded {
     /// Touches nothing until something is stored.
     pub fn new(warehouse: impl Into<PathBuf>) -> Self {
-        Self { warehouse: warehouse.into() }
+        let warehouse = warehouse.into();
+        Self { shelf: if bucketry_store::location::is_url(&warehouse) { &InStore } else { &OnDisk }, warehouse }
     }
 
     fn root(&self) -> PathBuf {
@@ -61,27 +48,22 @@ impl Embedded {
         self.folder(&name.database).join(format!("{}.json", name.table))
     }
 
-    /// A synced file with the entry, under a name that no table has.
-    fn draft(&self, name: &TableName, entry: &Entry) -> Result<NamedTempFile> {
-        self.create_database(&name.database)?;
-        let folder = self.folder(&name.database);
-        let write = || {
-            let mut draft =
-                tempfile::Builder::new().permissions(PermissionsExt::from_mode(0o666)).tempfile_in(&folder)?;
-            draft.write_all(&serde_json::to_vec_pretty(&Stored { version: VERSION, entry: entry.clone() })?)?;
-            draft.as_file().sync_all().map(|()| draft)
-        };
-        at(&folder, write())
+    /// The names in a folder that end in `suffix`, without it.
+    fn names_in(&self, folder: &Path, suffix: &str) -> Result<Vec<Name>> {
+        let listed = at(folder, |folder| self.shelf.names(folder))?;
+        Ok(Name::sorted(listed.iter().filter_map(|name| name.strip_suffix(suffix))))
     }
 
-    fn sync(folder: &Path) -> Result<()> {
-        at(folder, unless_missing(File::open(folder).and_then(|folder| folder.sync_all()))).map(drop)
+    /// An entry as it is stored, once its database is there.
+    fn prepare(&self, name: &TableName, entry: &Entry) -> Result<Vec<u8>> {
+        self.create_database(&name.database)?;
+        at(&self.file(name), |_| Ok(serde_json::to_vec_pretty(&Stored { version: VERSION, entry: entry.clone() })?))
     }
 }
 
 impl Catalog for Embedded {
     fn databases(&self) -> Result<Vec<Name>> {
-        let mut databases = names_in(&self.root(), "")?;
+        let mut databases = self.names_in(&self.root(), "")?;
         if let Err(at) = databases.binary_search(&Name::default()) {
             databases.insert(at, Name::default());
         }
@@ -89,32 +71,22 @@ impl Catalog for Embedded {
     }
 
     fn create_database(&self, database: &Name) -> Result<()> {
-        let folder = self.folder(database);
-        if folder.is_dir() {
-            return Ok(());
-        }
-        at(&folder, fs::create_dir_all(&folder))?;
-        Self::sync(&self.root())?;
-        Self::sync(&self.warehouse)
+        at(&self.folder(database), |folder| self.shelf.create_folder(folder))
     }
 
     fn drop_database(&self, database: &Name) -> Result<()> {
-        if let Some(table) = self.tables(database)?.first() {
-            refuse!("the database {database} is not empty: it holds {table}. Drop its tables first, or add CASCADE.");
-        }
-        let folder = self.folder(database);
-        at(&folder, unless_missing(fs::remove_dir_all(&folder)))?;
-        Self::sync(&self.root())
+        crate::check_empty(self, database)?;
+        at(&self.folder(database), |folder| self.shelf.remove_folder(folder))
     }
 
     fn tables(&self, database: &Name) -> Result<Vec<TableName>> {
-        let tables = names_in(&self.folder(database), ".json")?.into_iter();
+        let tables = self.names_in(&self.folder(database), ".json")?.into_iter();
         Ok(tables.map(|table| TableName { database: database.clone(), table }).collect())
     }
 
     fn get(&self, name: &TableName) -> Result<Option<Entry>> {
         let path = self.file(name);
-        let Some(bytes) = at(&path, unless_missing(fs::read(&path)))? else { return Ok(None) };
+        let Some(bytes) = at(&path, |path| self.shelf.read(path))? else { return Ok(None) };
         match serde_json::from_slice::<Stored>(&bytes) {
             Ok(Stored { version: VERSION, entry }) => Ok(Some(entry)),
             Ok(Stored { version, .. }) => {
@@ -127,27 +99,16 @@ impl Catalog for Embedded {
     }
 
     fn create(&self, name: &TableName, entry: &Entry) -> Result<bool> {
-        let path = self.file(name);
-        match self.draft(name, entry)?.persist_noclobber(&path) {
-            Err(failure) if failure.error.kind() == ErrorKind::AlreadyExists => Ok(false),
-            outcome => at(&path, outcome.map_err(|failure| failure.error))
-                .and_then(|_| Self::sync(&self.folder(&name.database)))
-                .map(|()| true),
-        }
+        let bytes = self.prepare(name, entry)?;
+        at(&self.file(name), |path| self.shelf.create(path, bytes))
     }
 
     fn set(&self, name: &TableName, entry: Option<&Entry>) -> Result<()> {
-        let path = self.file(name);
-        match entry {
-            Some(entry) => {
-                at(&path, self.draft(name, entry)?.persist(&path).map(drop).map_err(|failure| failure.error))?
-            }
-            None => at(&path, unless_missing(fs::remove_file(&path)).map(drop))?,
-        }
-        Self::sync(&self.folder(&name.database))
+        let bytes = entry.map(|entry| self.prepare(name, entry)).transpose()?;
+        at(&self.file(name), |path| self.shelf.set(path, bytes))
     }
 
-    fn managed_location(&self, name: &TableName) -> PathBuf {
-        self.warehouse.join(format!("{}.db", name.database)).join(name.table.as_str())
+    fn managed_location(&self, name: &TableName) -> Result<PathBuf> {
+        Ok(name.database.folder_in(&self.warehouse).join(name.table.as_str()))
     }
 }

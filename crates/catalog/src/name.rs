@@ -25,6 +25,18 @@ impl Name {
         Ok(Self(text.to_ascii_lowercase()))
     }
 
+    /// The valid names among `texts`, in order.
+    pub(crate) fn sorted<'a>(texts: impl Iterator<Item = &'a str>) -> Vec<Self> {
+        let mut names: Vec<_> = texts.filter_map(|text| Self::new(text).ok()).collect();
+        names.sort();
+        names
+    }
+
+    /// The folder of a database of this name.
+    pub(crate) fn folder_in(&self, warehouse: &std::path::Path) -> std::path::PathBuf {
+        warehouse.join(format!("{self}.db"))
+    }
+
     pub fn as_str(&self) -> &str {
         &self.0
     }

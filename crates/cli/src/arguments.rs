@@ -8,7 +8,7 @@ use bucketry::{BucketCount, Compression, DateOrder, LayoutRequest, SaveMode, Tex
 use clap::builder::BoolishValueParser;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
-/// Writes and queries Parquet tables that are partitioned, bucketed and sorted as Spark's are.
+/// Writes, queries and repairs Parquet tables that are partitioned, bucketed and sorted as Spark's are.
 #[derive(Parser)]
 #[command(name = "bucketry", version, after_help = "Example:\n  bucketry demo")]
 pub struct Arguments {
@@ -22,8 +22,14 @@ pub struct Arguments {
 #[command(next_help_heading = "Options of every command")]
 pub struct Global {
     /// Where the catalog and the managed tables are [default: ./warehouse]
-    #[arg(long, global = true, env = "BUCKETRY_WAREHOUSE", hide_env_values = true, value_name = "PATH")]
+    #[arg(long, global = true, env = "BUCKETRY_WAREHOUSE", hide_env_values = true, value_name = "PATH|URL")]
     pub warehouse: Option<PathBuf>,
+    /// A Hive Metastore to use as the catalog, as thrift://HOST:PORT
+    #[arg(long, global = true, env = "BUCKETRY_METASTORE", hide_env_values = true, value_name = "URL")]
+    pub metastore: Option<String>,
+    /// A scheduler whose executors are to do the work
+    #[arg(long, global = true, env = "BUCKETRY_CLUSTER", hide_env_values = true, value_name = "HOST:PORT")]
+    pub cluster: Option<String>,
     /// The most memory to use, such as 512MB [default: 60% of the machine's or its cgroup's]
     #[arg(long, global = true, env = "BUCKETRY_MEMORY", value_name = "SIZE", value_parser = size::parse)]
     pub memory: Option<u64>,
@@ -37,7 +43,7 @@ pub struct Global {
     #[arg(long, global = true, env = "BUCKETRY_TIME_ZONE", value_name = "ZONE", default_value = "UTC", value_parser = parse_zone, allow_hyphen_values = true)]
     pub time_zone: Tz,
     /// Where locks and staged files go [default: beside each table's folder]
-    #[arg(long, global = true, env = "BUCKETRY_STATE_DIR", hide_env_values = true, value_name = "PATH")]
+    #[arg(long, global = true, env = "BUCKETRY_STATE_DIR", hide_env_values = true, value_name = "PATH|URL")]
     pub state_dir: Option<PathBuf>,
     /// Believe the names of other tools' bucket files without checking their rows
     #[arg(long, global = true, env = "BUCKETRY_TRUST_LAYOUT", value_parser = BoolishValueParser::new())]
@@ -69,11 +75,6 @@ pub enum Command {
         #[arg(long, default_value_t = 4_000_000, value_parser = clap::value_parser!(u64).range(100..=2_000_000_000))]
         rows: u64,
     },
-    /// Write files or tables as a partitioned, bucketed and sorted table
-    #[command(
-        after_help = "Example:\n  bucketry write txn.csv --to bank.txn --partition-by branch --bucket-by account_id --sort-by account_id"
-    )]
-    Write(Box<Write>),
     /// Run Spark SQL, or with no statements start a shell
     #[command(after_help = "Example:\n  bucketry sql \"EXPLAIN SELECT * FROM bank.txn WHERE account_id = 42\"")]
     Sql {
@@ -84,6 +85,21 @@ pub enum Command {
         #[arg(short, long)]
         file: Option<PathBuf>,
     },
+    #[command(flatten)]
+    Task(Task),
+    /// Print the script that completes commands and options in a shell
+    #[command(after_help = "Example:\n  bucketry completions bash > bucketry.bash")]
+    Completions { shell: clap_complete::Shell },
+}
+
+/// The commands that end in one report.
+#[derive(Subcommand)]
+pub enum Task {
+    /// Write files or tables as a partitioned, bucketed and sorted table
+    #[command(
+        after_help = "Example:\n  bucketry write txn.csv --to bank.txn --partition-by branch --bucket-by account_id --sort-by account_id"
+    )]
+    Write(Box<Write>),
     /// Show a table's columns and layout, or the DDL that registers it elsewhere
     #[command(after_help = "Example:\n  bucketry describe bank.txn --ddl spark")]
     Describe {
@@ -101,13 +117,84 @@ pub enum Command {
         #[arg(long = "as", value_name = "TABLE")]
         name: String,
         #[command(flatten)]
-        layout: LayoutArguments,
+        layout: Box<LayoutArguments>,
     },
-    /// Finish a commit that was cut off, and delete what dead writers left
+    /// Find what is wrong with a layout, why, and the command that fixes it. Exits with 3 if it finds anything
+    #[command(after_help = "Example:\n  bucketry doctor bank.txn --html report.html")]
+    Doctor {
+        /// A table, a path or a database
+        target: String,
+        /// Also read the rows, to check their buckets and their order
+        #[arg(long)]
+        verify: bool,
+        /// Also write the report as one web page
+        #[arg(long, value_name = "FILE")]
+        html: Option<PathBuf>,
+        /// What to measure files against [default: the table's own, or 256MB]
+        #[arg(long, value_name = "SIZE", value_parser = size::parse)]
+        target_size: Option<u64>,
+    },
+    /// Merge small files, split huge ones and put misplaced rows right, keeping the layout
+    #[command(after_help = "Example:\n  bucketry compact bank.txn --where \"branch = 'Oslo'\"")]
+    Compact {
+        /// A table or a path
+        target: String,
+        /// The size of a file on disk [default: the table's own, or 256MB]
+        #[arg(long, value_name = "SIZE", value_parser = size::parse)]
+        target_size: Option<u64>,
+        /// A SQL condition on partition columns
+        #[arg(long = "where", value_name = "FILTER")]
+        filter: Option<String>,
+        /// Say what would be done, and change nothing
+        #[arg(long)]
+        dry_run: bool,
+    },
+    /// Change a table's partitions, buckets, order or codec in one commit, keeping what is not named
+    #[command(after_help = "Example:\n  bucketry rewrite bank.txn --buckets 64")]
+    Rewrite {
+        /// A table or a path
+        target: String,
+        /// Write a copy here, and leave the table as it is
+        #[arg(long, value_name = "PATH", conflicts_with = "in_place")]
+        to: Option<String>,
+        /// Change an external table or a path, which another catalog may describe
+        #[arg(long)]
+        in_place: bool,
+        /// Predict the files and their sizes, and write nothing
+        #[arg(long)]
+        dry_run: bool,
+        /// Wider types for some columns, such as 'id BIGINT'
+        #[arg(long, value_parser = types::parse_columns)]
+        schema: Option<Fields>,
+        #[command(flatten)]
+        layout: Box<LayoutArguments>,
+    },
+    /// Finish a commit that was cut off, and delete leftovers and retired folders
     #[command(after_help = "Example:\n  bucketry vacuum bank.txn")]
     Vacuum {
         /// A table or a path
         target: String,
+        /// Also move stray, empty and damaged files out of the table
+        #[arg(long)]
+        quarantine: bool,
+    },
+    /// Recommend a layout, from a sample of the rows and the queries that will read them
+    #[command(after_help = "Example:\n  bucketry advise txn.csv accounts.csv --queries nightly.sql")]
+    Advise {
+        /// Each is one table: a file, a folder, a glob or a table's name
+        #[arg(required = true, value_name = "SOURCE")]
+        sources: Vec<String>,
+        /// A file of SQL queries, in which a file or a folder goes by its name without an extension
+        #[arg(long, value_name = "FILE")]
+        queries: Option<PathBuf>,
+        /// The queries themselves
+        #[arg(long, value_name = "STATEMENTS", conflicts_with = "queries")]
+        sql: Option<String>,
+        /// The size of a file on disk [default: 256MB]
+        #[arg(long, value_name = "SIZE", value_parser = size::parse)]
+        target_size: Option<u64>,
+        #[command(flatten)]
+        text: TextArguments,
     },
 }
 
@@ -128,9 +215,7 @@ pub struct Write {
     /// Predict the files and their sizes, and write nothing
     #[arg(long)]
     pub dry_run: bool,
-    /// The most partition folders that one write may make [default: 10000]
-    #[arg(long, value_name = "N")]
-    pub max_partitions: Option<usize>,
+
     #[command(flatten)]
     pub layout: LayoutArguments,
     #[command(flatten)]
@@ -141,10 +226,10 @@ pub struct Write {
 #[command(next_help_heading = "Layout")]
 pub struct LayoutArguments {
     /// A folder for each value of these columns. An empty list removes what a table has
-    #[arg(long, value_name = "COLUMNS", value_delimiter = ',')]
+    #[arg(long, value_name = "COLUMNS")]
     partition_by: Option<Vec<String>>,
     /// Spread rows over buckets by Spark's hash of these columns
-    #[arg(long, value_name = "COLUMNS", value_delimiter = ',')]
+    #[arg(long, value_name = "COLUMNS")]
     bucket_by: Option<Vec<String>>,
     /// The number of buckets [default: auto, a power of two that gives 100 to 500 MB a bucket]
     #[arg(long, value_name = "N|auto", allow_negative_numbers = true)]
@@ -153,8 +238,11 @@ pub struct LayoutArguments {
     #[arg(long, value_name = "TABLE", conflicts_with = "buckets")]
     pub like: Option<String>,
     /// Sort each file by these columns
-    #[arg(long, value_name = "COLUMNS", value_delimiter = ',')]
+    #[arg(long, value_name = "COLUMNS")]
     sort_by: Option<Vec<String>>,
+    /// Order rows along a Hilbert curve, so that a filter on any of these columns skips most row groups
+    #[arg(long, value_name = "COLUMNS")]
+    cluster_by: Option<Vec<String>>,
     /// The size of a file on disk [default: 256MB, or up to 1GB for a bucket]
     #[arg(long, value_name = "SIZE", value_parser = size::parse)]
     target_size: Option<u64>,
@@ -162,6 +250,9 @@ pub struct LayoutArguments {
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..=i64::MAX as u64))]
     max_records_per_file: Option<u64>,
 
+    /// The most partition folders that one write may make [default: 10000]
+    #[arg(long, value_name = "N")]
+    pub max_partitions: Option<usize>,
     /// snappy, zstd, gzip or none [default: snappy]
     #[arg(long, value_name = "CODEC")]
     compression: Option<Compression>,
@@ -170,15 +261,14 @@ pub struct LayoutArguments {
 impl LayoutArguments {
     pub fn request(&self) -> LayoutRequest {
         let columns = |given: &Option<Vec<String>>| {
-            given
-                .as_ref()
-                .map(|names| names.iter().map(|name| name.trim().to_owned()).filter(|name| !name.is_empty()).collect())
+            given.as_ref().map(|lists| lists.iter().flat_map(|list| bucketry::names::split_comma_list(list)).collect())
         };
         LayoutRequest {
             partition_by: columns(&self.partition_by),
             bucket_by: columns(&self.bucket_by),
             buckets: self.buckets,
             sort_by: columns(&self.sort_by),
+            cluster_by: columns(&self.cluster_by),
             compression: self.compression,
             target_size: self.target_size,
             max_records_per_file: self.max_records_per_file,
@@ -192,6 +282,9 @@ pub struct TextArguments {
     /// The types of some or all columns, such as 'id BIGINT, zip STRING'
     #[arg(long, value_parser = types::parse_columns)]
     schema: Option<Fields>,
+    /// Read every column that --schema does not name as a string
+    #[arg(long)]
+    all_text: bool,
     /// What separates cells [default: whichever of , ; | and tab fits]
     #[arg(long, value_name = "CHAR", value_parser = character)]
     delimiter: Option<u8>,
@@ -230,6 +323,7 @@ impl From<TextArguments> for TextOptions {
     fn from(given: TextArguments) -> Self {
         Self {
             schema: given.schema.unwrap_or_default(),
+            all_text: given.all_text,
             delimiter: given.delimiter,
             escape: given.escape,
             header: given.header,

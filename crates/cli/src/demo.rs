@@ -1,4 +1,4 @@
-//! `bucketry demo`: a generated bank, written, joined and looked up.
+//! `bucketry demo`: a generated bank, written, joined, looked up and repaired.
 
 use std::time::Instant;
 
@@ -53,14 +53,37 @@ impl Demo<'_> {
     /// Prints a query's plan, and returns the best of three times in seconds.
     fn explain_and_time(&self, query: &str) -> Result<f64> {
         self.output.text(&self.lake.query(query)?.explain()?)?;
+        let best = self.time(query)?;
+        self.output.text(&format!("Time: {best:.3} s"))?;
+        Ok(best)
+    }
+
+    fn time(&self, query: &str) -> Result<f64> {
         let mut best = f64::MAX;
         for _ in 0..3 {
             let started = Instant::now();
             self.lake.query(query)?.rows()?.concat()?;
             best = best.min(started.elapsed().as_secs_f64());
         }
-        self.output.text(&format!("Time: {best:.3} s"))?;
         Ok(best)
+    }
+
+    fn mess(&self, transactions: &str) -> Result<()> {
+        let (lake, output) = (self.lake, self.output);
+        self.chapter("6. Make Spark's usual mess, find its cause and repair it")?;
+        let layout = LayoutRequest { partition_by: Some(vec!["branch".into()]), ..LayoutRequest::default() };
+        let tasks = lake.query(&format!("{transactions} WHERE id % 4 = 0"))?.repartition(200, &[])?;
+        output.text(
+            &summary::of_write(&lake.write(tasks, "bank.mess", &WriteOptions { layout, ..WriteOptions::default() })?)
+                .text,
+        )?;
+        let query = "SELECT branch, sum(amount) FROM bank.mess GROUP BY branch";
+        let before = self.time(query)?;
+        output.text(" \n$ bucketry doctor bank.mess")?;
+        output.text(&summary::of_checkup(&lake.doctor("bank.mess", &Default::default())?).text)?;
+        output.text(" \n$ bucketry compact bank.mess")?;
+        output.text(&summary::of_compaction(&lake.compact("bank.mess", &Default::default())?).text)?;
+        output.text(&format!(" \n{query}\nBefore: {before:.3} s. After: {:.3} s.", self.time(query)?))
     }
 }
 
@@ -104,6 +127,8 @@ pub fn run(lake: &Lake, rows: u64, output: &Output) -> Result<()> {
     output.text(&format!("{lookup}\n "))?;
     output.run_script(lake, &format!("EXPLAIN ANALYZE {lookup}; {lookup}"))?;
 
-    demo.chapter("6. Hand the table to Spark")?;
+    demo.mess(&transactions)?;
+
+    demo.chapter("7. Hand the table to Spark")?;
     output.text(&lake.describe("bank.txn")?.spark_ddl())
 }

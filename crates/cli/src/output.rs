@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arrow::array::{Array, AsArray, RecordBatch};
 use arrow::datatypes::{DataType, Fields};
-use bucketry::text::{Tz, strings};
+use bucketry::text::{Tz, printable, strings};
 use bucketry::{Error, Lake, Rows};
 use serde_json::Value;
 
@@ -89,11 +89,6 @@ fn csv_line<'a>(out: &mut impl Write, cells: impl Iterator<Item = Option<&'a str
     writeln!(out, "{}", cells.map(cell).collect::<Vec<_>>().join(","))
 }
 
-/// Control characters in data must not steer the terminal.
-fn printable(text: &str) -> String {
-    text.chars().flat_map(|c| if c.is_control() { c.escape_default().collect() } else { vec![c] }).collect()
-}
-
 fn table(out: &mut impl Write, fields: &Fields, mut rows: impl Iterator<Item = Result<Cells, Error>>) -> Result<()> {
     let first = rows.by_ref().take(MEASURED_ROWS).collect::<Result<Vec<_>, _>>()?;
     if let ([field], [row]) = (&fields[..], &first[..])
@@ -125,6 +120,15 @@ fn table(out: &mut impl Write, fields: &Fields, mut rows: impl Iterator<Item = R
         writeln!(out, "{}", line(&row?))?;
     }
     Ok(writeln!(out, "{rule}")?)
+}
+
+/// A short result as the text of a table.
+pub fn as_table(rows: Rows, zone: Tz) -> Result<String, Error> {
+    let (batch, mut text) = (rows.concat()?, Vec::new());
+    let rows = rows_of(&batch, |array| Ok(strings(array, zone)?))?;
+    // Neither these rows nor a write to memory can fail.
+    let _ = table(&mut text, batch.schema().fields(), rows.into_iter().map(Ok));
+    Ok(String::from_utf8_lossy(&text).into_owned())
 }
 
 impl Output {
@@ -185,19 +189,23 @@ impl Output {
         Ok(out.flush()?)
     }
 
-    pub fn summary(&self, summary: Summary) -> Result<()> {
-        match (self.format, &summary.fields) {
-            (Format::Json, fields) => self.text(&fields.to_string()),
-            (Format::Csv, Value::Object(fields)) => {
+    pub fn summary(&self, summary: &Summary) -> Result<()> {
+        match self.format {
+            Format::Table => self.text(&summary.text),
+            Format::Json => self.text(&summary.fields.to_string()),
+            Format::Csv => {
                 let text = |value: &Value| {
                     (!value.is_null()).then(|| value.as_str().map_or_else(|| value.to_string(), str::to_owned))
                 };
-                let (mut out, cells) = (self.open(), fields.values().map(text).collect::<Cells>());
-                csv_line(&mut out, fields.keys().map(|name| Some(name.as_str())))?;
-                csv_line(&mut out, cells.iter().map(Option::as_deref))?;
+                let mut out = self.open();
+                for (at, record) in summary.records().iter().filter_map(Value::as_object).enumerate() {
+                    if at == 0 {
+                        csv_line(&mut out, record.keys().map(|name| Some(name.as_str())))?;
+                    }
+                    csv_line(&mut out, record.values().map(text).collect::<Cells>().iter().map(Option::as_deref))?;
+                }
                 Ok(out.flush()?)
             }
-            _ => self.text(&summary.text),
         }
     }
 }

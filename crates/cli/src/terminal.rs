@@ -1,6 +1,5 @@
 //! Progress, warnings and Ctrl-C. Progress shows only on a terminal, and only once work has taken a while.
 
-use std::io::IsTerminal;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -21,13 +20,12 @@ pub struct Terminal {
 }
 
 impl Terminal {
-    pub fn new() -> Arc<Self> {
-        let is_visible = std::io::stderr().is_terminal();
+    pub fn new(is_visible: bool) -> Arc<Self> {
         Arc::new(Self { interrupted: Arc::default(), is_visible, warned: Mutex::default(), progress: Mutex::default() })
     }
 
     /// From now on a first Ctrl-C asks the work to clean up and stop, and a second ends the process.
-    pub fn catch_interrupts(&self) -> std::io::Result<()> {
+    pub(crate) fn catch_interrupts(&self) -> std::io::Result<()> {
         for signal in [SIGINT, SIGTERM] {
             flag::register_conditional_default(signal, self.interrupted.clone())?;
             flag::register(signal, self.interrupted.clone())?;
@@ -44,7 +42,7 @@ impl Terminal {
     }
 
     /// Lets work run again after a Ctrl-C.
-    pub fn resume(&self) {
+    pub(crate) fn resume(&self) {
         self.interrupted.store(false, Ordering::Relaxed);
     }
 }

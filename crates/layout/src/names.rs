@@ -27,12 +27,47 @@ pub fn bucket_id(name: &str) -> Option<u32> {
 /// The bucket id of a name in the very shape that Spark's bucketed writer gives. `data_3.parquet` has none.
 pub fn spark_bucket_id(name: &str) -> Option<u32> {
     let id = bucket_id(name)?;
-    (name.starts_with("part-") && name.contains(&format!("_{id:05}.c"))).then_some(id)
+    name.contains(&format!("_{id:05}.c")).then_some(id)
 }
 
 /// Whether Spark passes over a file or folder of this name.
 pub fn is_skipped(name: &str) -> bool {
     name.starts_with('.') || (name.starts_with('_') && !name.contains('=')) || name.ends_with("._COPYING_")
+}
+
+/// The task and the job in a name that Spark's writer gave.
+pub fn task_and_job(name: &str) -> Option<(&str, &str)> {
+    let (task, rest) = name.strip_prefix("part-")?.split_once('-')?;
+    let job = rest.get(..36).filter(|job| job.bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b'-'))?;
+    Some((task, job))
+}
+
+/// The folder of a relative path, which is empty for a bare name, and its name.
+pub fn split(path: &str) -> (&str, &str) {
+    path.rsplit_once('/').unwrap_or(("", path))
+}
+
+/// A hash that never changes, for names that are stored (FNV-1a).
+pub fn fingerprint(bytes: &[u8]) -> u64 {
+    bytes.iter().fold(0xcbf2_9ce4_8422_2325, |hash, &byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3))
+}
+
+/// One word of a POSIX shell, whatever it holds.
+pub fn shell_word(text: &str) -> String {
+    let is_plain =
+        !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.,/:=@".contains(&byte));
+    if is_plain { text.to_owned() } else { format!("'{}'", text.replace('\'', r"'\''")) }
+}
+
+/// Column names as one argument of a flag. A comma inside a name has a backslash before it.
+pub fn comma_list(names: &[impl AsRef<str>]) -> String {
+    names.iter().map(|name| name.as_ref().replace(',', r"\,")).collect::<Vec<_>>().join(",")
+}
+
+/// Undoes [`comma_list`], and drops the spaces around each name.
+pub fn split_comma_list(text: &str) -> Vec<String> {
+    let hidden = text.replace(r"\,", "\0");
+    hidden.split(',').map(|name| name.trim().replace('\0', ",")).filter(|name| !name.is_empty()).collect()
 }
 
 /// Whether two column names are the same to Spark.

@@ -36,14 +36,7 @@ pub fn folders(names: &[String], columns: &[ArrayRef], zone: Tz) -> Result<Vec<S
             }
         }
         for (folder, value) in folders.iter_mut().zip(texts) {
-            if !folder.is_empty() {
-                folder.push('/');
-            }
-            let start = folder.len();
-            escape(name, folder);
-            folder.push('=');
-            escape(value.as_deref().filter(|value| !value.is_empty()).unwrap_or(NULL_FOLDER), folder);
-            if folder.len() - start > MAX_NAME || folder.contains('\0') {
+            if push_level(folder, name, value.as_deref()) > MAX_NAME || folder.contains('\0') {
                 let shown: String = value.unwrap_or_default().chars().take(40).collect();
                 refuse!(
                     "the value {shown:?} of partition column '{name}' cannot name a folder: \
@@ -53,6 +46,25 @@ pub fn folders(names: &[String], columns: &[ArrayRef], zone: Tz) -> Result<Vec<S
         }
     }
     Ok(folders)
+}
+
+/// The relative folder of columns whose values are text already.
+pub fn folder<'a>(pairs: impl Iterator<Item = (&'a String, &'a String)>) -> String {
+    let mut folder = String::new();
+    pairs.for_each(|(name, value)| _ = push_level(&mut folder, name, Some(value)));
+    folder
+}
+
+/// Returns the length of the level.
+fn push_level(folder: &mut String, name: &str, value: Option<&str>) -> usize {
+    if !folder.is_empty() {
+        folder.push('/');
+    }
+    let start = folder.len();
+    escape(name, folder);
+    folder.push('=');
+    escape(value.filter(|value| !value.is_empty()).unwrap_or(NULL_FOLDER), folder);
+    folder.len() - start
 }
 
 fn escape(text: &str, into: &mut String) {

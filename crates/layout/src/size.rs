@@ -36,6 +36,12 @@ pub fn format(bytes: u64) -> String {
     format!("{value:.decimals$} {}", UNITS[power])
 }
 
+/// Prints a size so that [`parse`] reads it back exactly.
+pub fn exact(bytes: u64) -> String {
+    let power = (bytes.trailing_zeros() as usize / 10).min(UNITS.len() - 1);
+    format!("{}{}", bytes >> (10 * power), UNITS[power])
+}
+
 /// Prints a count with thousands separators.
 pub fn count(number: u64) -> String {
     match number {
@@ -47,6 +53,13 @@ pub fn count(number: u64) -> String {
 /// Prints `1 file` or `1,200 files`.
 pub fn counted(number: u64, noun: &str) -> String {
     format!("{} {noun}{}", count(number), if number == 1 { "" } else { "s" })
+}
+
+/// The size of the part that the median row or byte lies in.
+pub fn typical(mut parts: Vec<u64>) -> u64 {
+    parts.sort_unstable();
+    let mut left = parts.iter().sum::<u64>() / 2;
+    parts.into_iter().find(|&part| left.checked_sub(part).map(|rest| left = rest).is_none()).unwrap_or(0)
 }
 
 /// The power of two that brings a partition's buckets nearest to `target`: within a factor of √2 of it.

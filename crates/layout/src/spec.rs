@@ -10,6 +10,7 @@ use crate::{Error, Result, hash, names, refuse, size, types};
 
 /// Spark's own limit (`spark.sql.sources.bucketing.maxBuckets`).
 pub const MAX_BUCKETS: u32 = 100_000;
+const MAX_CLUSTER_COLUMNS: usize = 8;
 
 /// The function that picks a row's bucket.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -133,6 +134,9 @@ pub struct Layout {
     pub buckets: Option<BucketSpec>,
     /// Each file is ascending in these, nulls first.
     pub sort_by: Vec<String>,
+    /// Rows follow a Hilbert curve through these. A layout has this or `sort_by`, not both.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub cluster_by: Vec<String>,
     pub compression: Compression,
     /// `None` where the user named no size.
     pub target_size: Option<u64>,
@@ -148,9 +152,19 @@ impl Layout {
         self.buckets.as_ref().map_or(1, BucketSpec::count)
     }
 
+    /// The size that files are measured against.
+    pub fn target(&self) -> u64 {
+        self.target_size.unwrap_or(size::DEFAULT_TARGET)
+    }
+
     /// The size at which a file ends and the next begins.
     pub fn file_size(&self) -> u64 {
         self.target_size.unwrap_or(if self.buckets.is_some() { size::MAX_BUCKET_FILE } else { size::DEFAULT_TARGET })
+    }
+
+    /// Whether the rows of a file are in any order.
+    pub fn is_ordered(&self) -> bool {
+        !self.sort_by.is_empty() || !self.cluster_by.is_empty()
     }
 
     /// Whether both put every row in the same folder and bucket.
@@ -168,6 +182,13 @@ impl Layout {
             bind_columns(&mut buckets.columns, fields, "bucket", &self.partition_by, hash::is_hashable)?;
         }
         bind_columns(&mut self.sort_by, fields, "sort", &self.partition_by, hash::is_hashable)?;
+        bind_columns(&mut self.cluster_by, fields, "cluster", &self.partition_by, flat)?;
+        if !self.sort_by.is_empty() && !self.cluster_by.is_empty() {
+            refuse!("rows can be in one order only. Choose --sort-by or --cluster-by.");
+        }
+        if self.cluster_by.len() > MAX_CLUSTER_COLUMNS {
+            refuse!("--cluster-by takes up to {MAX_CLUSTER_COLUMNS} columns, since each one weakens the others");
+        }
         if self.partition_by.len() == fields.len() {
             refuse!("a table needs at least one column that is not a partition column, to store in its files");
         }
@@ -223,6 +244,7 @@ impl fmt::Display for Layout {
             by("partitioned", &self.partition_by),
             self.buckets.as_ref().map(BucketSpec::to_string),
             by("sorted", &self.sort_by),
+            by("clustered", &self.cluster_by),
         ];
         let parts: Vec<_> = parts.into_iter().flatten().collect();
         f.write_str(&if parts.is_empty() { "no partitions, buckets or order".to_owned() } else { parts.join("; ") })
@@ -255,6 +277,8 @@ pub struct LayoutRequest {
     pub bucket_by: Option<Vec<String>>,
     pub buckets: Option<BucketCount>,
     pub sort_by: Option<Vec<String>>,
+    /// Replaces `sort_by`, as that replaces this.
+    pub cluster_by: Option<Vec<String>>,
     pub compression: Option<Compression>,
     pub target_size: Option<u64>,
     pub max_records_per_file: Option<u64>,
@@ -272,10 +296,15 @@ impl LayoutRequest {
             _ => Some(BucketSpec::new(columns, 1)?),
         };
         let automatic = buckets.is_some() && matches!(count, None | Some(BucketCount::Auto));
+        let order = |own: &Option<Vec<String>>, other: &Option<Vec<String>>, kept: &[String]| {
+            let is_replaced = other.as_ref().is_some_and(|columns| !columns.is_empty());
+            own.clone().unwrap_or_else(|| if is_replaced { Vec::new() } else { kept.to_vec() })
+        };
         let layout = Layout {
             partition_by: self.partition_by.clone().unwrap_or_else(|| base.partition_by.clone()),
             buckets,
-            sort_by: self.sort_by.clone().unwrap_or_else(|| base.sort_by.clone()),
+            sort_by: order(&self.sort_by, &self.cluster_by, &base.sort_by),
+            cluster_by: order(&self.cluster_by, &self.sort_by, &base.cluster_by),
             compression: self.compression.unwrap_or(base.compression),
             target_size: self.target_size.or(base.target_size),
             max_records_per_file: self.max_records_per_file.or(base.max_records_per_file),

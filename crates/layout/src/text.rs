@@ -121,3 +121,23 @@ fn java_float<F: Copy + LowerExp + std::fmt::Debug + Into<f64>>(value: F) -> Str
     let shortest = format!("{value:e}");
     if shortest.contains('.') { shortest } else { format!("{value:.1e}") }.replace('e', "E")
 }
+
+/// Escapes control characters, so that data cannot steer a terminal.
+pub fn printable(text: &str) -> String {
+    text.chars().flat_map(|c| if c.is_control() { c.escape_default().collect() } else { vec![c] }).collect()
+}
+
+/// Stores a zone by its name, for `#[serde(with = ...)]`.
+pub mod zone_name {
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    use super::Tz;
+
+    pub fn serialize<S: Serializer>(zone: &Tz, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(zone.name())
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Tz, D::Error> {
+        String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
+    }
+}

@@ -12,7 +12,7 @@ use arrow::array::{ArrayRef, make_array};
 use arrow::datatypes::{DataType, Field, FieldRef, Fields, IntervalUnit, Schema, TimeUnit};
 use arrow::error::ArrowError;
 pub use conform::conform;
-pub use json::{schema_from_json, schema_to_json};
+pub use json::{as_json, schema_from_json, schema_to_json};
 pub use syntax::{parse_columns, parse_type, sql_name};
 
 use crate::{Error, Result, names, refuse};

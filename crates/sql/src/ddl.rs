@@ -3,12 +3,11 @@
 mod create_table;
 
 use bucketry_layout::refuse;
-use sqlparser::ast::Query;
 use sqlparser::parser::Parser;
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use crate::tokens::{self, syntax_error};
-use crate::{Error, Insert, Name, Result, Statement};
+use crate::{Error, Insert, Name, Query, Result, Statement};
 
 pub struct Reader<'a> {
     parser: Parser<'static>,
@@ -77,17 +76,32 @@ impl<'a> Reader<'a> {
         Ok(parts)
     }
 
-    fn list<T>(&mut self, mut item: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
-        self.symbol(&Token::LParen)?;
+    fn separated<T>(&mut self, mut item: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
         let mut items = vec![item(self)?];
         while self.parser.consume_token(&Token::Comma) {
             items.push(item(self)?);
         }
+        Ok(items)
+    }
+
+    fn list<T>(&mut self, item: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
+        self.symbol(&Token::LParen)?;
+        let items = self.separated(item)?;
         self.symbol(&Token::RParen).map(|()| items)
     }
 
-    fn query(&mut self) -> Result<Box<Query>> {
-        self.parser.parse_query().map_err(syntax_error)
+    fn query(&mut self) -> Result<Query> {
+        let (tree, text) = self.with_text(|reader| reader.parser.parse_query().map_err(syntax_error))?;
+        Ok(Query { tree, text })
+    }
+
+    fn condition(&mut self) -> Result<String> {
+        Ok(self.with_text(|reader| reader.parser.parse_expr().map_err(syntax_error))?.1)
+    }
+
+    pub fn whole_condition(mut self) -> Result<String> {
+        let text = self.condition()?;
+        if self.peek() == Token::EOF { Ok(text) } else { Err(self.expected("the end of the condition")) }
     }
 
     /// Whether a query comes next, perhaps in parentheses.
@@ -96,21 +110,22 @@ impl<'a> Reader<'a> {
         matches!(first, Some(Token::Word(word)) if word.quote_style.is_none() && ["SELECT", "WITH", "VALUES"].contains(&word.value.to_uppercase().as_str()))
     }
 
-    /// What `read` moves past, as it was typed.
-    fn text_of(&mut self, read: impl FnOnce(&mut Self) -> Result<()>) -> Result<String> {
+    /// What `read` gives, and what it moves past as that was typed.
+    fn with_text<T>(&mut self, read: impl FnOnce(&mut Self) -> Result<T>) -> Result<(T, String)> {
         let start = self.parser.peek_token().span.start;
-        read(self)?;
+        let found = read(self)?;
         let end = Some(self.parser.peek_token()).filter(|next| next.token != Token::EOF).map(|next| next.span.start);
         let within =
             self.raw.iter().filter(|token| token.span.start >= start && end.is_none_or(|end| token.span.start < end));
-        Ok(within.map(|token| token.token.to_string()).collect::<String>().trim().to_owned())
+        Ok((found, within.map(|token| token.token.to_string()).collect::<String>().trim().to_owned()))
     }
 
     fn rest(&mut self) -> Result<String> {
-        self.text_of(|reader| {
+        let skipped = self.with_text(|reader| {
             while reader.parser.next_token().token != Token::EOF {}
             Ok(())
-        })
+        });
+        Ok(skipped?.1)
     }
 
     fn statement(&mut self) -> Result<Statement> {
@@ -157,6 +172,8 @@ impl<'a> Reader<'a> {
             let (key, value) =
                 text.split_once('=').map_or((plain(&text), None), |(key, value)| (plain(key), Some(plain(value))));
             Statement::Set { key: Some(key).filter(|key| !key.is_empty() && key != "-v"), value }
+        } else if self.take("OPTIMIZE") {
+            self.optimize()?
         } else if self.take("TABLE") {
             let table = self.rest()?;
             Statement::Query(crate::parse_query(&format!("SELECT * FROM {table}"))?)
@@ -165,7 +182,7 @@ impl<'a> Reader<'a> {
         } else {
             refuse!(
                 "'{}' does not start a supported statement. They are SELECT, EXPLAIN, CREATE, INSERT, DROP, USE, SHOW, \
-                 DESCRIBE, MSCK REPAIR and SET.",
+                 DESCRIBE, MSCK REPAIR, OPTIMIZE and SET.",
                 self.peek()
             )
         })
@@ -186,7 +203,7 @@ impl<'a> Reader<'a> {
         let (if_not_exists, name) = (self.take("IF NOT EXISTS"), self.name()?);
         let columns = if self.peek() == Token::LParen { self.list(Self::identifier)? } else { Vec::new() };
         self.expect("AS")?;
-        let query = self.text_of(|reader| reader.query().map(drop))?;
+        let query = self.query()?.text;
         Ok(Statement::CreateView { name, columns, query, temporary, replace, if_not_exists })
     }
 
@@ -224,6 +241,17 @@ impl<'a> Reader<'a> {
             if self.peek() == Token::LParen && !self.sees_query() { self.list(Self::identifier)? } else { Vec::new() };
         let by_name = self.take("BY NAME");
         Ok(Statement::Insert(Box::new(Insert { table, overwrite, partition, columns, by_name, query: self.query()? })))
+    }
+
+    fn optimize(&mut self) -> Result<Statement> {
+        let table = self.name()?;
+        let filter = self.take("WHERE").then(|| self.condition()).transpose()?;
+        let cluster_by = match self.take("ZORDER BY") {
+            true if self.peek() == Token::LParen => self.list(Self::identifier)?,
+            true => self.separated(Self::identifier)?,
+            false => Vec::new(),
+        };
+        Ok(Statement::Optimize { table, filter, cluster_by })
     }
 
     fn pattern(&mut self) -> Result<Option<String>> {

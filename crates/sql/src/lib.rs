@@ -6,8 +6,7 @@ mod statement;
 mod tokens;
 
 pub use bucketry_layout::{Error, Result};
-pub use sqlparser::ast::Query;
-pub use statement::{CreateTable, Insert, Name, Statement, is_complete, parse, parse_query};
+pub use statement::{CreateTable, Insert, Name, Query, Statement, is_complete, parse, parse_condition, parse_query};
 
 /// The deepest that parentheses, subqueries and calls may nest.
 pub const MAX_NESTING: usize = 100;

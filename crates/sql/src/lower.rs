@@ -32,7 +32,8 @@ pub struct Lowered {
     pub warnings: Vec<String>,
 }
 
-pub fn lower(mut query: Box<Query>, definitions: Definitions) -> Result<Lowered> {
+pub fn lower(query: crate::Query, definitions: Definitions) -> Result<Lowered> {
+    let mut query = query.tree;
     let mut lowering = Lowering {
         definitions,
         names: HashMap::new(),

@@ -2,7 +2,6 @@
 
 use arrow::datatypes::Fields;
 use bucketry_layout::{LayoutRequest, refuse};
-use sqlparser::ast::Query;
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use crate::ddl::Reader;
@@ -12,8 +11,15 @@ use crate::{Result, tokens};
 pub type Name = Vec<String>;
 
 #[derive(Debug, Clone)]
+pub struct Query {
+    pub(crate) tree: Box<sqlparser::ast::Query>,
+    /// As it was typed.
+    pub text: String,
+}
+
+#[derive(Debug, Clone)]
 pub enum Statement {
-    Query(Box<Query>),
+    Query(Query),
     Explain {
         analyze: bool,
         statement: Box<Statement>,
@@ -61,9 +67,14 @@ pub enum Statement {
         table: Name,
         extended: bool,
     },
-    DescribeQuery(Box<Query>),
+    DescribeQuery(Query),
     /// `MSCK REPAIR TABLE` and `REFRESH TABLE`. The listing is always the truth, so they only check that the table reads.
     Refresh(Name),
+    Optimize {
+        table: Name,
+        filter: Option<String>,
+        cluster_by: Vec<String>,
+    },
     /// With no value it shows the setting, and with no key all of them.
     Set {
         key: Option<String>,
@@ -80,7 +91,7 @@ pub struct CreateTable {
     pub columns: Fields,
     pub layout: LayoutRequest,
     pub location: Option<String>,
-    pub query: Option<Box<Query>>,
+    pub query: Option<Query>,
 }
 
 #[derive(Debug, Clone)]
@@ -91,7 +102,7 @@ pub struct Insert {
     pub partition: Vec<(String, Option<Option<String>>)>,
     pub columns: Vec<String>,
     pub by_name: bool,
-    pub query: Box<Query>,
+    pub query: Query,
 }
 
 fn is_blank(token: &TokenWithSpan) -> bool {
@@ -105,11 +116,16 @@ pub fn parse(text: &str) -> Result<Vec<Statement>> {
     statements.map(|tokens| Reader::new(tokens)?.whole_statement()).collect()
 }
 
-pub fn parse_query(text: &str) -> Result<Box<Query>> {
+pub fn parse_query(text: &str) -> Result<Query> {
     match <[_; 1]>::try_from(parse(text)?) {
         Ok([Statement::Query(query)]) => Ok(query),
         _ => refuse!("expected one query, but found: {text}"),
     }
+}
+
+/// Checks that a text is one expression, and returns it in a form that can stand after `WHERE`.
+pub fn parse_condition(text: &str) -> Result<String> {
+    Reader::new(&tokens::raw(text)?)?.whole_condition()
 }
 
 /// Whether a text ends in a semicolon that is outside any string or comment.

@@ -1,12 +1,14 @@
 //! One version of a table: its Parquet files, their partitions, and the columns that they make together.
 
+mod members;
 mod partitions;
 
 use std::sync::Arc;
 
-use arrow::datatypes::Fields;
+use arrow::datatypes::{FieldRef, Fields};
 use bucketry_layout::text::Tz;
 use bucketry_layout::{Layout, names, types};
+pub use members::Members;
 pub use partitions::{Columns, Partitions};
 
 use crate::facts::{Facts, Shape};
@@ -21,6 +23,8 @@ pub struct Member {
     pub facts: Facts,
     /// Its position in [`Partitions::folders`].
     pub partition: usize,
+    /// The row groups that a [`crate::source::ParquetSource`] reads, if not all.
+    pub row_groups: Option<Arc<[usize]>>,
 }
 
 #[derive(Debug, Clone)]
@@ -42,6 +46,8 @@ pub enum Schema<'a> {
     Declared(&'a Fields, usize),
     /// They come from the files and folders that Spark would read.
     Inferred,
+    /// Likewise, but where no type holds all the values of a column, it has that of the first file.
+    InferredLeniently,
     /// They come from all files, in whatever subfolder.
     InferredFromAll,
 }
@@ -72,22 +78,37 @@ impl Dataset {
         for ((file, facts), partition) in files.into_iter().zip(facts).zip(positions) {
             match (partition, facts) {
                 (None, _) => dataset.unread.push(file),
-                (_, Err(conflict @ Error::Conflict(_))) => return Err(conflict),
+                (_, Err(unread @ (Error::Conflict(_) | Error::Io { .. }))) => return Err(unread),
                 (_, Err(error)) => dataset.damaged.push((file, Arc::new(error))),
-                (Some(partition), Ok(facts)) => dataset.members.push(Member { file, facts, partition }),
+                (Some(partition), Ok(facts)) => {
+                    dataset.members.push(Member { file, facts, partition, row_groups: None })
+                }
             }
         }
         dataset.fields = match schema {
             Schema::Declared(fields, _) => fields.clone(),
-            _ => dataset
-                .partitions
-                .stored(&dataset.united_fields()?)
-                .iter()
-                .chain(&dataset.partitions.fields)
-                .cloned()
-                .collect(),
+            Schema::InferredLeniently => dataset.with_partitions(&dataset.widened(Fields::empty(), |_| true)),
+            _ => dataset.with_partitions(&dataset.united_fields()?),
         };
         Ok(dataset)
+    }
+
+    /// Files that are read without partition columns.
+    pub fn of_members(fields: Fields, members: Vec<Member>) -> Self {
+        Self { fields, partitions: Partitions::default(), members, unread: Vec::new(), damaged: Vec::new() }
+    }
+
+    /// One of `count` runs of row groups with about equal bytes.
+    pub(crate) fn share(&self, share: usize, count: usize) -> Self {
+        let (each, mut start) = (self.bytes() / count as u64 + 1, 0);
+        let part = |member: &Member| {
+            let (first, groups) = (start, u64::from(member.facts.row_groups));
+            start += member.file.size;
+            let is_ours = |group: &u64| (first + member.file.size / groups * group) / each == share as u64;
+            let row_groups: Arc<[usize]> = (0..groups).filter(is_ours).map(|group| group as usize).collect();
+            (!row_groups.is_empty()).then(|| Member { row_groups: Some(row_groups), ..member.clone() })
+        };
+        self.with_members(self.members.iter().filter_map(part).collect())
     }
 
     /// Fails on the first file that cannot be read.
@@ -105,8 +126,31 @@ impl Dataset {
         distinct.map(|member| (member, member.facts.shape.as_ref()))
     }
 
+    /// Stored columns, followed by the partition columns.
+    pub fn with_partitions(&self, stored: &Fields) -> Fields {
+        stored.iter().chain(&self.partitions.fields).cloned().collect()
+    }
+
+    /// Adds the files' other columns to `known`, and widens those that `may_widen` allows as far as a type exists.
+    pub fn widened(&self, known: Fields, may_widen: impl Fn(&FieldRef) -> bool) -> Fields {
+        let mut all = known.to_vec();
+        for column in self.shapes().flat_map(|(_, shape)| self.partitions.stored(&shape.fields).to_vec()) {
+            match all.iter_mut().find(|known| names::same(known.name(), column.name())) {
+                None => all.push(column),
+                Some(known) => {
+                    if let Some(wider) =
+                        types::unite(known.data_type(), column.data_type()).filter(|_| may_widen(known))
+                    {
+                        *known = types::field(known.name(), wider);
+                    }
+                }
+            }
+        }
+        all.into()
+    }
+
     /// The columns of all files together.
-    pub fn united_fields(&self) -> Result<Fields> {
+    fn united_fields(&self) -> Result<Fields> {
         self.shapes().try_fold(Fields::empty(), |known, (member, shape)| {
             let context = |cause| {
                 Error::from(cause)
@@ -128,7 +172,15 @@ impl Dataset {
         if stamps.iter().any(|stamp| stamp.layout.sort_by != layout.sort_by) {
             layout.sort_by.clear();
         }
-        layout.clone().bind(&self.fields).unwrap_or(Layout { buckets: None, sort_by: Vec::new(), ..layout })
+        if !layout.sort_by.is_empty() {
+            layout.cluster_by.clear();
+        }
+        layout.clone().bind(&self.fields).unwrap_or(Layout {
+            buckets: None,
+            sort_by: Vec::new(),
+            cluster_by: Vec::new(),
+            ..layout
+        })
     }
 
     /// A file that Spark's writer named as a bucket, if there is one.
@@ -146,13 +198,7 @@ impl Dataset {
 
     /// The same table with only some of its files.
     pub fn with_members(&self, members: Vec<Member>) -> Self {
-        Self {
-            fields: self.fields.clone(),
-            partitions: self.partitions.clone(),
-            members,
-            unread: Vec::new(),
-            damaged: Vec::new(),
-        }
+        Self { partitions: self.partitions.clone(), ..Self::of_members(self.fields.clone(), members) }
     }
 
     /// Reads a member's file, and adds the partition columns that the request names.

@@ -4,6 +4,7 @@
 //! nested types and long decimals, and writes the structure of every file.
 
 mod bits;
+mod copy;
 mod flat;
 mod pages;
 
@@ -26,12 +27,14 @@ use parquet::schema::types::{SchemaDescriptor, Type, TypePtr};
 
 use crate::Result;
 use crate::column::{Codec, Column, Kind, Values};
-use crate::parquet_file::CREATED_BY;
+use crate::parquet_file::{CREATED_BY, Handle};
 
 /// One encoded leaf column of a row group.
 pub enum Chunk {
     Flat(Bytes, ColumnCloseResult),
     Nested(ArrowColumnChunk),
+    /// It lies in another file.
+    Copied(Handle, ColumnCloseResult),
 }
 
 #[derive(Default)]
@@ -69,6 +72,7 @@ impl RowGroup {
         for chunk in self.chunks {
             match chunk {
                 Chunk::Flat(bytes, close) => group.append_column(&bytes, close)?,
+                Chunk::Copied(file, close) => group.append_column(&file, close)?,
                 Chunk::Nested(chunk) => chunk.append_to_row_group(&mut group)?,
             }
         }
@@ -79,7 +83,7 @@ impl RowGroup {
 impl Chunk {
     fn close(&self) -> &ColumnCloseResult {
         match self {
-            Self::Flat(_, close) => close,
+            Self::Flat(_, close) | Self::Copied(_, close) => close,
             Self::Nested(chunk) => chunk.close(),
         }
     }

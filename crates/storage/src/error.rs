@@ -22,6 +22,16 @@ pub enum Error {
         root.display()
     )]
     Unfinished { root: PathBuf, cause: Box<Error> },
+    #[error(
+        "the change to {} may or may not be committed: {cause}. Look at the table before you repeat it.",
+        root.display()
+    )]
+    Unknown { root: PathBuf, cause: Box<Error> },
+    #[error(
+        "the new files ({written} rows) do not hold the rows that were read ({read}). Their old files were kept. \
+         Check the machine's disk and memory, and report this if it happens again."
+    )]
+    Mismatch { read: u64, written: u64 },
     /// A value of a text file does not fit the type that the file's first rows suggested.
     #[error("{0}")]
     Misfit(String),
@@ -55,9 +65,9 @@ pub trait Doing<T> {
     fn doing(self, action: &'static str, path: &Path) -> Result<T>;
 }
 
-impl<T> Doing<T> for std::io::Result<T> {
+impl<T, E: Into<std::io::Error>> Doing<T> for Result<T, E> {
     fn doing(self, action: &'static str, path: &Path) -> Result<T> {
-        self.map_err(|cause| Error::Io { action, path: path.to_owned(), cause })
+        self.map_err(|cause| Error::Io { action, path: path.to_owned(), cause: cause.into() })
     }
 }
 

@@ -4,13 +4,16 @@
 //! [`folder::Transaction`], and commits them.
 
 mod column;
+pub mod compact;
 pub mod dataset;
+mod digest;
 mod encode;
 mod error;
 pub mod facts;
 pub mod folder;
 mod order;
 pub mod parquet_file;
+pub mod profile;
 mod resources;
 pub mod shuffle;
 pub mod source;

@@ -13,7 +13,7 @@ use arrow::array::{ArrayRef, RecordBatch, new_null_array};
 use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema};
 use bucketry_layout::types;
 use calendar::Legacy;
-use handle::Handle;
+pub(crate) use handle::Handle;
 use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder, RowSelection,
 };
@@ -24,15 +24,13 @@ use parquet::file::metadata::{
 };
 pub use stamp::Stamp;
 
-use crate::folder::DataFile;
+use crate::folder::{DataFile, SMALL_FILE};
 use crate::source::{Batch, Batches};
-use crate::{Doing, Error, Result};
+use crate::{Error, Result};
 
 pub(crate) const CREATED_BY: &str = concat!("bucketry version ", env!("CARGO_PKG_VERSION"), " (build 0)");
 pub(crate) const SPARK_SCHEMA_KEY: &str = "org.apache.spark.sql.parquet.row.metadata";
 
-/// A file up to this size is read in one call when its rows are wanted.
-const SMALL_FILE: u64 = 256 << 10;
 const FOOTER_GUESS: u64 = 8 << 10;
 
 fn footer_value<'a>(footer: &'a FileMetaData, key: &str) -> Option<&'a str> {
@@ -81,7 +79,7 @@ impl ParquetFile {
 
     fn open_with(file: &DataFile, tail: u64, bytes_read: Arc<AtomicU64>) -> Result<Self> {
         let path = Arc::new(file.location());
-        let handle = Handle::new(file.open()?, file.size, tail, bytes_read).doing("read", &path)?;
+        let handle = Handle::new(file, tail, bytes_read)?;
         let (metadata, schema) = guarded(&path, || {
             let metadata = ParquetMetaDataReader::new().parse_and_finish(&handle)?;
             // Spark ignores the Arrow schema that some writers add, and so do we.
@@ -137,6 +135,24 @@ impl ParquetFile {
         Stamp::read(self.metadata.file_metadata(), name)
     }
 
+    /// Whether the file's values are these columns' with no conversion, and its statistics are in today's order.
+    pub(crate) fn is_stored_as(&self, fields: &Fields) -> bool {
+        let plain = |field: &FieldRef| {
+            let utc = |leaf: &DataType| match leaf {
+                DataType::Timestamp(unit, Some(_)) => DataType::Timestamp(*unit, Some("UTC".into())),
+                other => other.clone(),
+            };
+            (field.name().clone(), types::map_leaves(field.data_type(), &mut { utc }))
+        };
+        let is_modern = self.legacy.is_none() && self.metadata.file_metadata().column_orders().is_some();
+        is_modern && self.stored.iter().map(plain).eq(fields.iter().map(plain))
+    }
+
+    /// A handle for a reader of every byte of a row group.
+    pub(crate) fn pages_of(&self, row_group: usize) -> Handle {
+        self.expecting(&ProjectionMask::all(), &[row_group], None)
+    }
+
     /// The first leaf of a column, and its field.
     fn leaf(&self, name: &str) -> Option<(usize, &FieldRef)> {
         let (schema, root) = (self.metadata.file_metadata().schema_descr(), types::position(&self.stored, name)?);
@@ -184,6 +200,28 @@ impl ParquetFile {
         }
     }
 
+    /// A handle that fetches the pages of some columns and rows before they are decoded.
+    fn expecting(&self, columns: &ProjectionMask, row_groups: &[usize], mut rows: Option<RowSelection>) -> Handle {
+        if !self.handle.is_remote() {
+            return self.handle.clone();
+        }
+        self.handle.expecting(row_groups.iter().map(|&at| {
+            let group = self.metadata.row_group(at);
+            let rows = rows.as_mut().map(|rows| rows.split_off(group.num_rows() as usize));
+            let leaves = (0..group.num_columns()).filter(|&leaf| columns.leaf_included(leaf));
+            let ranges = leaves.flat_map(|leaf| {
+                let (start, length) = group.column(leaf).byte_range();
+                let pages = self.metadata.offset_index().and_then(|index| index.get(at)?.get(leaf));
+                let (end, wanted) = match (&rows, pages.map(|pages| pages.page_locations().as_slice())) {
+                    (Some(rows), Some(pages @ [first, ..])) => (first.offset as u64, rows.scan_ranges(pages)),
+                    _ => (start + length, Vec::new()),
+                };
+                wanted.into_iter().chain((start < end).then_some(start..end))
+            });
+            ranges.collect()
+        }))
+    }
+
     pub fn read(&self, request: Request) -> Result<Batches<'static>> {
         let Request { fields, row_groups, selection, batch_rows, narrow } = request;
         let row_groups = row_groups.unwrap_or_else(|| (0..self.metadata.num_row_groups()).collect());
@@ -200,7 +238,8 @@ impl ParquetFile {
             let options = ArrowReaderOptions::new().with_schema(Arc::new(Schema::new(decoded)));
             let metadata = ArrowReaderMetadata::try_new(self.metadata.clone(), options)?;
             let projection = ProjectionMask::roots(metadata.parquet_schema(), roots.iter().copied());
-            let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(self.handle.clone(), metadata)
+            let handle = self.expecting(&projection, &row_groups, selection.clone());
+            let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(handle, metadata)
                 .with_projection(projection)
                 .with_row_groups(row_groups)
                 .with_batch_size(batch_rows);
@@ -248,6 +287,14 @@ fn retyped(field: &Field, data_type: DataType) -> FieldRef {
 
 thread_local! {
     static DECODING: std::cell::Cell<bool> = const { std::cell::Cell::new(false) };
+    static UNREADABLE: std::cell::Cell<Option<Error>> = const { std::cell::Cell::new(None) };
+}
+
+/// Keeps a failure to read from being taken for damage: the parquet crate passes on only an error's text.
+fn unreadable(error: Error) -> parquet::errors::ParquetError {
+    let shown = parquet::errors::ParquetError::General(error.to_string());
+    UNREADABLE.set(Some(error));
+    shown
 }
 
 /// Whether a panic on this thread would now become an error, so that a panic hook need not print it.
@@ -258,6 +305,7 @@ pub fn is_decoding() -> bool {
 /// Names the file in a decoding error. The parquet crate panics on some damage, which becomes such an error too.
 fn guarded<T>(path: &std::path::Path, decode: impl FnOnce() -> parquet::errors::Result<T>) -> Result<T> {
     DECODING.set(true);
+    UNREADABLE.take();
     let outcome = catch_unwind(AssertUnwindSafe(decode));
     DECODING.set(false);
     let cause = match outcome {
@@ -269,5 +317,5 @@ fn guarded<T>(path: &std::path::Path, decode: impl FnOnce() -> parquet::errors::
             .replace("Parquet argument error: ", ""),
         Err(_) => "its pages cannot be decoded".to_owned(),
     };
-    Err(Error::Damaged { path: path.to_owned(), cause })
+    Err(UNREADABLE.take().unwrap_or(Error::Damaged { path: path.to_owned(), cause }))
 }

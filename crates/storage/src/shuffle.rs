@@ -45,6 +45,10 @@ impl Shuffled {
         Self::new(source.fields(), morsels, |batch, task| Ok(vec![task.into(); batch.rows]), resources)
     }
 
+    pub fn rows(&self) -> usize {
+        self.cells.values().map(Cell::rows).sum()
+    }
+
     /// The rows of one partition, in input order.
     pub fn read(&self, partition: usize) -> Result<Batches<'static>> {
         let cell = self.cells.get(&(partition as u64)).cloned().unwrap_or_default();
@@ -83,6 +87,6 @@ impl Source for Shuffled {
     }
 
     fn weight(&self) -> Option<u64> {
-        Some(self.cells.values().map(|cell| cell.rows() as u64).sum())
+        Some(self.rows() as u64)
     }
 }

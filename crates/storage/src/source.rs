@@ -8,7 +8,7 @@ mod stream;
 use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::Fields;
 pub use conformed::Conformed;
-pub use files::{FileOptions, is_glob, is_on_disk, matching, open_files};
+pub use files::{FileOptions, FileSet, find_files, is_glob, matching, names_files};
 pub use parquet::ParquetSource;
 pub use stream::Stream;
 

@@ -174,7 +174,7 @@ impl Filler {
 
     /// Moves every piece to disk, as one extent for each cell.
     pub fn spill(&mut self, budget: &Budget) -> Result<()> {
-        let mut write = || {
+        let mut write = || -> std::io::Result<()> {
             let file = match self.file.take() {
                 Some(file) => file,
                 None => Arc::new(SpillFile {

@@ -31,10 +31,13 @@ use crate::source::{Batch, Morsel, Morsels};
 use crate::{Error, Observer, Resources, Result, Source};
 
 /// What a user can say about text files. All of it is optional.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, serde::Serialize, serde::Deserialize)]
 pub struct TextOptions {
     /// The types of some or all columns.
+    #[serde(with = "types::as_json")]
     pub schema: Fields,
+    /// Reads every column that has no declared type as strings.
+    pub all_text: bool,
     pub delimiter: Option<u8>,
     /// What stands before a quote inside quotes, where that is not another quote.
     pub escape: Option<u8>,
@@ -48,7 +51,7 @@ pub struct TextOptions {
     pub decimal_separator: Option<u8>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Format {
     Csv,
     Json,
@@ -106,6 +109,7 @@ impl TextSource {
                 .find_map(|fields| Some(fields[types::position(fields, name)?].data_type().clone()))
         };
         let (partitions, positions) = Partitions::of(&files, Columns::Inferred(&declared), true, *zone)?;
+        let declared = |name: &str| declared(name).or(text.all_text.then_some(arrow::datatypes::DataType::Utf8));
         let files = files.into_iter().zip(positions.into_iter().flatten()).collect();
         let mut source = Self {
             files,
@@ -153,6 +157,12 @@ impl TextSource {
         source.fields = types::fields_to_spark(&fields.iter().chain(&source.partitions.fields).cloned().collect())?;
         source.readings = readings;
         Ok(source)
+    }
+
+    /// Keeps one of `count` shares of the files, and the types that were found from all.
+    pub(crate) fn share(mut self, share: usize, count: usize) -> Self {
+        self.files = self.files.into_iter().skip(share).step_by(count).collect();
+        self
     }
 
     /// Every block of every file, with its syntax and partition.

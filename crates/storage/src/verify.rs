@@ -12,7 +12,7 @@ use bucketry_layout::{BucketSpec, Layout, hash, names, types};
 pub use infer::infer_layout;
 
 use crate::column::{Codec, Column};
-use crate::dataset::{Dataset, Member};
+use crate::dataset::Member;
 use crate::facts::Check;
 use crate::order::{self, Key};
 use crate::parquet_file::{ParquetFile, Request};
@@ -28,11 +28,14 @@ pub struct Verdict {
 }
 
 /// A layout with the types of its keys.
+#[derive(Clone, serde::Serialize, serde::Deserialize)]
 pub struct Claim {
     buckets: Option<BucketSpec>,
+    #[serde(with = "types::as_json")]
     keys: Fields,
     key_types: Vec<String>,
     sort_by: Vec<String>,
+    #[serde(with = "types::as_json")]
     sort_fields: Fields,
 }
 
@@ -93,25 +96,14 @@ impl Claim {
         Ok(Check { buckets, key_types, sort_by, misplaced, sorted: order.sorted })
     }
 
-    /// Checks the files that `wanted` picks, and records the results in their facts. Returns how many there were.
-    pub fn check_all(
-        &self,
-        dataset: &mut Dataset,
-        wanted: impl Fn(&Member) -> bool,
-        resources: &Resources,
-    ) -> Result<usize> {
-        let members: Vec<_> = dataset.members.iter_mut().filter(|member| wanted(member)).collect();
-        if !members.is_empty() {
-            resources
-                .observer
-                .stage("checking keys and order", Some(members.iter().map(|member| member.file.size).sum()));
-        }
-        let checked = resources.map(members, |member| {
-            member.facts.check = Some(Arc::new(self.check(member, resources)?));
-            resources.observer.advance(member.file.size);
-            Ok(())
-        })?;
-        Ok(checked.len())
+    pub fn check_all(&self, members: &[Member], resources: &Resources) -> Result<Vec<Check>> {
+        resources.observer.stage("checking keys and order", Some(members.iter().map(|member| member.file.size).sum()));
+        // A thread that reads from a store mostly waits.
+        let waits = members.iter().any(|member| member.file.is_remote());
+        let readers = Resources { threads: resources.threads * if waits { 8 } else { 1 }, ..resources.clone() };
+        readers.map(members, |member| {
+            self.check(member, resources).inspect(|_| resources.observer.advance(member.file.size))
+        })
     }
 }
 

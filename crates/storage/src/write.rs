@@ -4,7 +4,9 @@
 //! sorted alone, and gathered and encoded one column at a time.
 
 mod chunk;
+mod curve;
 mod estimate;
+mod plan;
 mod ranges;
 mod route;
 mod series;
@@ -12,20 +14,24 @@ mod series;
 use std::io::Write;
 use std::sync::Arc;
 
-use arrow::datatypes::Fields;
-use bucketry_layout::text::Tz;
-use bucketry_layout::{Layout, refuse, size, types};
+use arrow::datatypes::DataType;
+use bucketry_layout::{refuse, size};
+use curve::Curve;
 pub use estimate::{Forecast, Survey};
-pub(crate) use route::Router;
+pub use plan::{DEFAULT_MAX_PARTITIONS, Place, Plan};
+pub use route::Router;
+use serde::{Deserialize, Serialize};
 use series::Series;
 
+use crate::column::Codec;
 use crate::encode::Encoder;
+use crate::folder::DataFile;
 use crate::parquet_file::Stamp;
+use crate::shuffle::Shuffled;
+use crate::source::Batch;
 use crate::spool::{Budget, Cell, Filler};
 use crate::{Resources, Result, Source};
 
-/// The most folders that a write makes unless the user raises the limit.
-pub const DEFAULT_MAX_PARTITIONS: usize = 10_000;
 /// The most (folder, bucket) pairs of one write.
 pub const MAX_CELLS: usize = 2_000_000;
 /// A thread needs about this much memory, so a small limit runs fewer of them.
@@ -43,7 +49,7 @@ pub trait StagedFile: Write + Send {
 }
 
 /// A file that a write made, or would make.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct WrittenFile {
     /// Relative to the table.
     pub path: String,
@@ -51,78 +57,44 @@ pub struct WrittenFile {
     pub bytes: u64,
 }
 
-/// What to write.
-#[derive(Clone)]
-pub struct Plan {
-    /// The source's columns, partition columns last.
-    pub fields: Fields,
-    /// Bound to `fields`.
-    pub layout: Layout,
-    pub zone: Tz,
-    pub max_partitions: usize,
-    /// Gives each of the source's tasks its own files, whatever their size. Buckets override it.
-    pub follows_tasks: bool,
-    /// A limit for this write alone, which counts where the layout has none.
-    pub max_records_per_file: Option<u64>,
-}
-
-impl Plan {
-    pub fn new(fields: &Fields, layout: Layout, zone: Tz) -> Result<Self> {
-        let layout = layout.bind(fields)?;
-        Ok(Self {
-            fields: layout.arrange(fields)?,
-            layout,
-            zone,
-            max_partitions: DEFAULT_MAX_PARTITIONS,
-            follows_tasks: false,
-            max_records_per_file: None,
-        })
-    }
-
-    fn record_limit(&self) -> Option<u64> {
-        self.layout.max_records_per_file.or(self.max_records_per_file)
-    }
-
-    fn positions(&self, names: &[String]) -> Result<Vec<usize>> {
-        names.iter().map(|name| Ok(types::find(&self.fields, name)?)).collect()
-    }
-
-    fn stamp(&self) -> Result<Stamp> {
-        let type_names = |names: &[String]| -> Result<_> {
-            Ok(self.positions(names)?.into_iter().map(|at| types::sql_name(self.fields[at].data_type())).collect())
-        };
-        let (key_types, partition_types) =
-            (type_names(self.layout.bucket_columns())?, type_names(&self.layout.partition_by)?);
-        Ok(Stamp { layout: self.layout.clone(), key_types, partition_types })
-    }
-}
+/// Row groups of other files, which a cell's files begin with.
+pub(crate) type Copies = Vec<(DataFile, Vec<usize>)>;
 
 /// What all threads of a write share.
 struct Job<'a> {
     plan: &'a Plan,
     encoder: Encoder,
+    /// Positions among the encoder's codecs.
     sort_by: Vec<usize>,
+    /// Its places are one more column, which is sorted by and not stored.
+    curve: Option<Curve>,
     stamp: Stamp,
-    id: String,
     stage: &'a dyn Stage,
     resources: Resources,
 }
 
 impl<'a> Job<'a> {
     fn new(plan: &'a Plan, stage: &'a dyn Stage, resources: &Resources) -> Result<Self> {
-        let sort_by = plan.positions(&plan.layout.sort_by)?;
-        let encoder = Encoder::new(plan.layout.data_fields(&plan.fields), &sort_by, plan.layout.compression)?;
+        let (sort_by, encoder) = (plan.positions(&plan.layout.sort_by)?, plan.encoder()?);
         let threads = resources.threads.min(resources.memory / THREAD_MEMORY).max(1);
         let resources = Resources { threads, ..resources.clone() };
-        Ok(Self {
-            plan,
-            encoder,
-            sort_by,
-            stamp: plan.stamp()?,
-            id: uuid::Uuid::new_v4().to_string(),
-            stage,
-            resources,
-        })
+        Ok(Self { plan, encoder, sort_by, curve: None, stamp: plan.stamp()?, stage, resources })
+    }
+
+    /// Orders the rows along a curve, if the layout is clustered. `source` must then be repeatable.
+    fn clustering(mut self, source: &dyn Source) -> Result<Self> {
+        if !self.plan.layout.cluster_by.is_empty() {
+            self.curve = Some(Curve::new(source, self.plan, &self.resources)?);
+            self.sort_by = vec![self.encoder.codecs.len()];
+            self.encoder.codecs.push(Codec::new(&DataType::Int64)?);
+        }
+        Ok(self)
+    }
+
+    /// An array for each codec.
+    fn spooled(&self, batch: &Batch) -> Result<Vec<arrow::array::ArrayRef>> {
+        let place = self.curve.as_ref().map(|curve| curve.places(batch)).transpose()?;
+        Ok(batch.columns[..self.encoder.fields.len()].iter().cloned().chain(place).collect())
     }
 
     /// Scattered rows may fill 40% of the memory. Reading, sorting and encoding get the rest.
@@ -138,22 +110,16 @@ impl<'a> Job<'a> {
         bytes * 5 / 2 + rows * 40 <= (self.resources.memory / 5 * 2 / self.resources.threads).min(1 << 30)
     }
 
-    /// The size at which a file ends.
-    fn file_size(&self) -> u64 {
-        let by_task = self.plan.follows_tasks && self.plan.layout.buckets.is_none();
-        if by_task { self.plan.layout.target_size.unwrap_or(u64::MAX / 2) } else { self.plan.layout.file_size() }
-    }
-
     fn scatter(&self, source: &dyn Source, router: &Router) -> Result<Vec<Filler>> {
         self.resources.observer.stage("reading", source.weight());
         let (budget, codecs) = (self.budget(), &self.encoder.codecs);
-        let morsels = source.morsels(&(0..self.plan.fields.len()).collect::<Vec<_>>())?;
+        let morsels = source.morsels(&(0..source.fields().len()).collect::<Vec<_>>())?;
         self.resources.fold(morsels, |filler: &mut Filler, at, morsel| {
             let mut gatherer = crate::spool::Gatherer::new(codecs, at);
             for batch in morsel.batches {
                 let batch = batch?;
                 let cells = router.cells(&batch, morsel.task)?;
-                gatherer.push(&batch.columns, cells, filler, &budget)?;
+                gatherer.push(&self.spooled(&batch)?, cells, filler, &budget)?;
                 self.resources.check_cancelled()?;
                 check_cells(filler.held_cells())?;
             }
@@ -166,12 +132,12 @@ impl<'a> Job<'a> {
     fn finish(
         &self,
         cells: impl Iterator<Item = Result<(Arc<Series<'a>>, Vec<Cell>)>> + Send,
-    ) -> Result<Vec<WrittenFile>> {
+    ) -> Result<Vec<(WrittenFile, usize)>> {
         let tasks = cells.flat_map(|cell| match cell {
             Ok((series, chunks)) => series::tasks(&series, chunks).into_iter().map(Ok).collect(),
             Err(error) => vec![Err(error)],
         });
-        let files = self.resources.fold(tasks, |files: &mut Vec<WrittenFile>, _, task| {
+        let files = self.resources.fold(tasks, |files: &mut Vec<_>, _, task| {
             let rows = task.rows() as u64;
             files.extend(task.run(self)?);
             self.resources.observer.advance(rows);
@@ -193,7 +159,22 @@ fn check_cells(cells: usize) -> Result<()> {
 
 /// Writes the rows of `source`, whose columns are the plan's, and returns the files in the order of their paths.
 pub fn write(source: &dyn Source, plan: &Plan, stage: &dyn Stage, resources: &Resources) -> Result<Vec<WrittenFile>> {
-    let job = Job::new(plan, stage, resources)?;
+    if !plan.layout.cluster_by.is_empty() && !source.is_repeatable() {
+        let share = Resources { memory: resources.memory / 4, ..resources.clone() };
+        return write(&Shuffled::keep(source, &share)?, plan, stage, resources);
+    }
+    Ok(write_after_copies(source, plan, Vec::new(), stage, resources)?.into_iter().map(|(file, _)| file).collect())
+}
+
+/// Like [`write`], with row groups to copy for each of the plan's places. Gives each file with the number that it took.
+pub(crate) fn write_after_copies(
+    source: &dyn Source,
+    plan: &Plan,
+    copies: Vec<Copies>,
+    stage: &dyn Stage,
+    resources: &Resources,
+) -> Result<Vec<(WrittenFile, usize)>> {
+    let job = Job::new(plan, stage, resources)?.clustering(source)?;
     let router = Router::new(plan)?;
     let mut fillers = job.scatter(source, &router)?;
     let held: usize = fillers.iter().map(Filler::held_bytes).sum();
@@ -206,7 +187,14 @@ pub fn write(source: &dyn Source, plan: &Plan, stage: &dyn Stage, resources: &Re
         // Cutting a large cell into ranges needs the memory that the other cells hold.
         job.resources.map(&mut fillers, |filler| filler.spill(&budget))?;
     }
-    let cells = Filler::finish(fillers);
+    let mut cells = Filler::finish(fillers);
+    let copies: hashbrown::HashMap<_, _> = copies
+        .into_iter()
+        .zip(0..)
+        .filter(|(copies, _)| !copies.is_empty())
+        .map(|(copies, task)| (router.cell_of_place(task), copies))
+        .collect();
+    copies.keys().for_each(|&key| _ = cells.entry(key).or_default());
     check_cells(cells.len())?;
     let total_rows: usize = cells.values().map(Cell::rows).sum();
     resources.observer.stage("writing", Some(total_rows as u64));
@@ -217,21 +205,24 @@ pub fn write(source: &dyn Source, plan: &Plan, stage: &dyn Stage, resources: &Re
         job.sort_by.is_empty() || (job.fits_one_thread(cell.bytes(), cell.rows()) && cell.rows() <= fair_share)
     });
     let series = |key: u64, cell: &Cell| {
-        let (folder, slot) = router.place(key);
-        Arc::new(Series::new(folder, slot, cell.bytes() as u64))
+        let (place, task) = router.place(key);
+        Arc::new(Series::new(place, task, cell, copies.get(&key).cloned().unwrap_or_default()))
     };
-    let fits =
-        |bytes, rows| job.fits_one_thread(bytes, rows) && (!job.sort_by.is_empty() || rows <= chunk::ROW_GROUP_ROWS);
+    // Unsorted rows can be cut anywhere, and are cut evenly among the threads.
+    let share =
+        total_rows.div_ceil(total_rows.div_ceil(chunk::ROW_GROUP_ROWS).max(1).next_multiple_of(job.resources.threads));
+    let run = (share + share / 16).clamp(chunk::ROW_GROUP_ROWS / 4, chunk::ROW_GROUP_ROWS);
+    let fits = |bytes, rows| job.fits_one_thread(bytes, rows) && (!job.sort_by.is_empty() || rows <= run);
     let mut files = job.finish(whole.into_iter().map(|(key, cell)| Ok((series(key, &cell), cell.split(fits)?))))?;
     for (key, cell) in large {
         let series = series(key, &cell);
         files.extend(job.finish(std::iter::once(ranges::cut(&job, cell).map(|chunks| (series, chunks))))?);
     }
-    files.sort_by(|a, b| a.path.cmp(&b.path));
+    files.sort_by(|a, b| a.0.path.cmp(&b.0.path));
     Ok(files)
 }
 
 /// Writes the file with no rows that Spark leaves, so that an empty table still has its columns.
 pub fn write_empty(plan: &Plan, stage: &dyn Stage, resources: &Resources) -> Result<Vec<WrittenFile>> {
-    Series::new(String::new(), 0, 0).write_empty(&Job::new(plan, stage, resources)?)
+    Series::alone(plan).write_empty(&Job::new(plan, stage, resources)?)
 }

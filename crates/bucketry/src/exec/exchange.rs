@@ -3,7 +3,8 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use arrow::array::ArrayRef;
+use arrow::array::{ArrayRef, AsArray, RecordBatch};
+use arrow::datatypes::UInt32Type;
 use arrow::row::{RowConverter, Rows, SortField};
 use bucketry_layout::{hash, size};
 use bucketry_storage::shuffle::Shuffled;
@@ -30,24 +31,42 @@ pub enum Routing {
     Hash(Vec<Expression>),
     Even,
     Ranges(Vec<PhysicalSortExpr>),
+    /// By the last column, a `UInt32`, modulo the number of partitions.
+    Given,
+}
+
+impl Routing {
+    /// Which of `count` partitions each row goes to, where `first` rows came before. Ranges take a second pass.
+    pub fn targets(&self, batch: &RecordBatch, first: usize, count: usize) -> Result<Vec<u64>> {
+        let rows = batch.num_rows();
+        Ok(match self {
+            Self::Hash(keys) => {
+                let keys = keys.iter().map(|key| evaluate(key, batch)).collect::<Result<Vec<_>>>()?;
+                hash::buckets(&keys, rows, count as u32).map_err(engine)?.into_iter().map(u64::from).collect()
+            }
+            Self::Even => (first..first + rows).map(|row| (row % count) as u64).collect(),
+            Self::Ranges(_) => vec![0; rows],
+            Self::Given => {
+                let given = batch.column(batch.num_columns() - 1).as_primitive::<UInt32Type>();
+                given.values().iter().map(|&number| u64::from(number) % count as u64).collect()
+            }
+        })
+    }
 }
 
 /// The shuffle, which the first partition to run starts and every partition awaits.
 type Outcome = Shared<BoxFuture<'static, Result<Arc<Shuffled>, Error>>>;
 
 pub struct Exchange {
-    routing: Routing,
+    pub routing: Routing,
     reason: String,
-    resources: Resources,
     rows: Arc<AtomicUsize>,
     shuffled: OnceLock<Outcome>,
 }
 
 impl Exchange {
-    pub fn plan(input: Plan, routing: Routing, count: usize, reason: String, resources: &Resources) -> Plan {
-        // A query may hold several shuffles, and its joins and a write need room too.
-        let resources = Resources { memory: resources.memory / 6, ..resources.clone() };
-        let exchange = Self { routing, reason, resources, rows: Arc::default(), shuffled: OnceLock::new() };
+    pub fn plan(input: Plan, routing: Routing, count: usize, reason: String) -> Plan {
+        let exchange = Self { routing, reason, rows: Arc::default(), shuffled: OnceLock::new() };
         Node::new(exchange, vec![input.clone()], input.schema(), count).plan()
     }
 }
@@ -83,18 +102,11 @@ impl Shuffle {
     }
 
     fn run(&self, routing: &Routing) -> crate::Result<Shuffled> {
-        self.scatter(self.morsels(), |batch| {
-            let first = self.rows.fetch_add(batch.rows, Ordering::Relaxed);
-            Ok(match routing {
-                Routing::Hash(keys) => hash::buckets(&self.keys(keys.iter(), batch)?, batch.rows, self.count as u32)?
-                    .into_iter()
-                    .map(u64::from)
-                    .collect(),
-                Routing::Even => (first..first + batch.rows).map(|row| (row % self.count) as u64).collect(),
-                Routing::Ranges(_) => vec![0; batch.rows],
-            })
-        })
-        .and_then(|kept| if let Routing::Ranges(order) = routing { self.by_range(&kept, order) } else { Ok(kept) })
+        let kept = self.scatter(self.morsels(), |rows| {
+            let first = self.rows.fetch_add(rows.rows, Ordering::Relaxed);
+            Ok(routing.targets(&batch(&self.input.schema(), rows.columns.clone(), rows.rows)?, first, self.count)?)
+        })?;
+        if let Routing::Ranges(order) = routing { self.by_range(&kept, order) } else { Ok(kept) }
     }
 
     /// Reads the kept rows twice: for a sample that gives the bounds, and to route them.
@@ -132,6 +144,7 @@ impl Operator for Exchange {
     fn describe(&self, node: &Node, analyzed: bool) -> Vec<String> {
         let partitioning = match &self.routing {
             Routing::Hash(keys) => format!("hashpartitioning({}, {})", listed(keys), node.partitions()),
+            Routing::Given => format!("given({})", node.partitions()),
             Routing::Even => format!("RoundRobinPartitioning({})", node.partitions()),
             Routing::Ranges(order) => format!("rangepartitioning({}, {})", listed(order), node.partitions()),
         };
@@ -141,16 +154,13 @@ impl Operator for Exchange {
     }
 
     fn execute(&self, node: &Node, partition: usize, context: Arc<TaskContext>) -> Result<Batches> {
+        // A query may hold several shuffles, and its joins and a write need room too.
+        let resources = super::resources(&context)?;
+        let resources = Resources { memory: resources.memory / 6, ..Resources::clone(&resources) };
         let shuffled = self.shuffled.get_or_init(|| {
             let (input, count, routing) = (node.inputs[0].clone(), node.partitions(), self.routing.clone());
-            let shuffle = Shuffle {
-                input,
-                context,
-                runtime: Handle::current(),
-                count,
-                rows: self.rows.clone(),
-                resources: self.resources.clone(),
-            };
+            let shuffle =
+                Shuffle { input, context, runtime: Handle::current(), count, rows: self.rows.clone(), resources };
             let task = tokio::task::spawn_blocking(move || shuffle.run(&routing).map(Arc::new));
             task.map(|outcome| {
                 outcome.unwrap_or_else(|cause| Err(Error::Invalid(format!("a shuffle failed: {cause}"))))

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
 use datafusion::common::Result;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::execution::TaskContext;
@@ -46,12 +48,41 @@ impl Operator for Coalesce {
     }
 
     fn execute(&self, node: &Node, partition: usize, context: Arc<TaskContext>) -> Result<Batches> {
-        let start = |partition: usize| partition * partitions(&node.inputs[0]) / node.partitions();
-        Ok(chain(
-            node,
-            (start(partition)..start(partition + 1)).map(|part| (node.inputs[0].clone(), part)).collect(),
-            context,
-        ))
+        let parts = Self::parts(partition, node.partitions(), partitions(&node.inputs[0]));
+        Ok(chain(node, parts.map(|part| (node.inputs[0].clone(), part)).collect(), context))
+    }
+}
+
+impl Coalesce {
+    /// Which of its input's `parts` go into one of `count` partitions.
+    pub fn parts(partition: usize, count: usize, parts: usize) -> std::ops::Range<usize> {
+        partition * parts / count..(partition + 1) * parts / count
+    }
+}
+
+type Change = dyn Fn(RecordBatch, usize) -> crate::Result<RecordBatch> + Send + Sync;
+
+/// Changes each batch, knowing its partition. EXPLAIN does not show it.
+pub struct Mapped(Arc<Change>);
+
+impl Mapped {
+    pub fn plan(
+        input: Plan,
+        schema: SchemaRef,
+        change: impl Fn(RecordBatch, usize) -> crate::Result<RecordBatch> + Send + Sync + 'static,
+    ) -> Plan {
+        Node::new(Self(Arc::new(change)), vec![input.clone()], schema, partitions(&input)).plan()
+    }
+}
+
+impl Operator for Mapped {
+    fn describe(&self, _node: &Node, _analyzed: bool) -> Vec<String> {
+        Vec::new()
+    }
+
+    fn execute(&self, node: &Node, partition: usize, context: Arc<TaskContext>) -> Result<Batches> {
+        let change = self.0.clone();
+        Ok(node.stream(node.inputs[0].execute(partition, context)?.map(move |batch| Ok(change(batch?, partition)?))))
     }
 }
 

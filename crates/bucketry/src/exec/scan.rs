@@ -8,6 +8,7 @@ use arrow::datatypes::{DataType, Fields, Float32Type, Float64Type, SchemaRef};
 use bucketry_layout::size;
 use bucketry_storage::Resources;
 use bucketry_storage::dataset::Member;
+use bucketry_storage::folder::{DataFile, read_ahead};
 use bucketry_storage::parquet_file::{ParquetFile, Request};
 use bucketry_storage::source::Morsel;
 use datafusion::common::Result;
@@ -111,10 +112,11 @@ impl Selection {
     fn open(
         &self,
         split: &Split,
+        file: &DataFile,
         batch_rows: usize,
     ) -> bucketry_storage::Result<bucketry_storage::source::Batches<'static>> {
         let member = self.member(split.member);
-        let mut file = ParquetFile::open(&member.file, self.bytes_read.clone())?;
+        let mut file = ParquetFile::open(file, self.bytes_read.clone())?;
         self.files_read.fetch_add((split.bytes.start == 0).into(), Ordering::Relaxed);
         let (mut row_groups, mut start) = (Vec::new(), 0);
         for (at, group) in file.metadata().row_groups().iter().enumerate() {
@@ -133,9 +135,11 @@ impl Selection {
         batch_rows: usize,
     ) -> impl Iterator<Item = Result<RecordBatch>> + use<> {
         let (opener, selection) = (self.clone(), self.clone());
-        let batches = splits.into_iter().flat_map(move |split| {
+        let files: Vec<_> =
+            splits.into_iter().map(|split| (split.clone(), self.member(split.member).file.clone())).collect();
+        let batches = read_ahead(files).flat_map(move |(split, file)| {
             let selection = opener.clone();
-            Morsel::lazy(0, move || selection.open(&split, batch_rows)).batches
+            Morsel::lazy(0, move || selection.open(&split, &file, batch_rows)).batches
         });
         batches.map(move |next| {
             let next = selection.resources.check_cancelled().and(next).map_err(engine)?;
@@ -145,7 +149,7 @@ impl Selection {
 }
 
 /// To Spark all NaNs are one value, and to Arrow each bit pattern is another.
-fn one_nan(array: ArrayRef) -> ArrayRef {
+pub fn one_nan(array: ArrayRef) -> ArrayRef {
     macro_rules! tidy {
         ($kind:ty, $float:ty) => {{
             let floats = array.as_primitive::<$kind>();

@@ -190,6 +190,6 @@ impl Planner<'_> {
         };
         let reason =
             "the query asks for these partitions. A bucketed write needs no repartition, and coalesce moves no rows.";
-        Ok(Exchange::plan(input, routing, *count, reason.to_owned(), self.resources))
+        Ok(Exchange::plan(input, routing, *count, reason.to_owned()))
     }
 }

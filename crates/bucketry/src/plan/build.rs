@@ -236,7 +236,7 @@ impl Planner<'_> {
                 Side::Broadcast => Arc::new(CoalescePartitionsExec::new(self.finish(stock)?)),
                 Side::Shuffled(keys) => {
                     let reason = reason::for_join(&join.on, [&join.left, &join.right], at, self.bucketing);
-                    Exchange::plan(self.finish(stock)?, Routing::Hash(keys.clone()), units, reason, self.resources)
+                    Exchange::plan(self.finish(stock)?, Routing::Hash(keys.clone()), units, reason)
                 }
             })
         };

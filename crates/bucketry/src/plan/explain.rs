@@ -48,6 +48,20 @@ fn join_keys(plan: &Plan) -> Option<&[(Expression, Expression)]> {
         .or_else(|| plan.downcast_ref::<SortMergeJoinExec>().map(SortMergeJoinExec::on))
 }
 
+/// Whether moving the rows of `input` by `keys` is far less work than a shuffle of the table under it.
+fn is_few_partial_results(input: &Plan, keys: &[Expression]) -> bool {
+    let is_partial =
+        input.downcast_ref::<AggregateExec>().is_some_and(|aggregate| *aggregate.mode() == AggregateMode::Partial);
+    as_operator::<FewGroups>(unwrapped(input)).is_some() || (is_partial && !reason::has_many_values(input, keys))
+}
+
+pub fn gathers_partial_results(plan: &Plan) -> bool {
+    plan.downcast_ref::<RepartitionExec>().is_some_and(|repartition| match repartition.partitioning() {
+        Partitioning::Hash(keys, _) => is_few_partial_results(repartition.input(), keys),
+        _ => false,
+    })
+}
+
 impl Printer {
     fn lines(&mut self, lines: &[String], depth: usize) {
         for (at, line) in lines.iter().enumerate() {
@@ -108,10 +122,7 @@ impl Printer {
         let (Partitioning::Hash(keys, count), input) = (plan.partitioning(), plan.input()) else {
             return vec![format!("Spread over {}", plan.partitioning())];
         };
-        let is_partial =
-            input.downcast_ref::<AggregateExec>().is_some_and(|aggregate| *aggregate.mode() == AggregateMode::Partial);
-        if as_operator::<FewGroups>(unwrapped(input)).is_some() || (is_partial && !reason::has_many_values(input, keys))
-        {
+        if is_few_partial_results(input, keys) {
             return vec![format!("Gather partial results by {}", listed(keys))];
         }
         let why = match join.and_then(|(join, at)| Some((join_keys(join)?, join.children(), at))) {

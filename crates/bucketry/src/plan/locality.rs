@@ -57,13 +57,9 @@ pub enum Side {
     Broadcast,
 }
 
-fn gcd(left: usize, right: usize) -> usize {
-    if right == 0 { left } else { gcd(right, left % right) }
-}
-
 /// The units that two bucket counts meet in. One unit is only worth having where it is all there is.
 pub fn common_units(left: usize, right: usize) -> Option<usize> {
-    Some(gcd(left, right)).filter(|&units| units > 1 || left == right)
+    Some(num_integer::gcd(left, right)).filter(|&units| units > 1 || left == right)
 }
 
 /// The column that an expression is, perhaps under a cast that changes neither its hash nor its order.
@@ -256,6 +252,12 @@ fn null_safe_pairs(join: &HashJoinExec) -> Vec<(Expression, Expression)> {
     split_conjunction(filter.expression()).into_iter().filter_map(pair).collect()
 }
 
+/// A broadcast left side cannot put out rows of its own, since they belong to no one partition.
+pub fn can_broadcast(join_type: JoinType) -> bool {
+    use JoinType::*;
+    matches!(join_type, Inner | Right | RightSemi | RightAnti | RightMark)
+}
+
 fn joined(plan: &Plan, join: &HashJoinExec) -> Option<Local> {
     use JoinType::*;
     let on: [Vec<Expression>; 2] = join.on.iter().cloned().chain(null_safe_pairs(join)).unzip().into();
@@ -281,10 +283,7 @@ fn joined(plan: &Plan, join: &HashJoinExec) -> Option<Local> {
         {
             (common_units(left.buckets, right.buckets)?, [Side::Local(left), Side::Local(right)])
         }
-        // A broadcast side cannot put out rows of its own, since they belong to no one unit.
-        (_, Some(right), _)
-            if is_small && matches!(join.join_type, Inner | Right | RightSemi | RightAnti | RightMark) =>
-        {
+        (_, Some(right), _) if is_small && can_broadcast(join.join_type) => {
             (right.buckets, [Side::Broadcast, Side::Local(right)])
         }
         (left, Some(right), [ours, Some(theirs)])

@@ -70,9 +70,9 @@ impl Operator for RangeTable {
         let (Self { start, step, .. }, schema, size) = (*self, node.schema(), context.session_config().batch_size());
         let [first, end] = [partition, partition + 1]
             .map(|part| (u128::from(self.rows) * part as u128 / node.partitions() as u128) as u64);
-        let resources = context.session_config().get_extension::<bucketry_storage::Resources>();
+        let resources = crate::exec::resources(&context)?;
         Ok(node.stream(futures::stream::iter((first..end).step_by(size).map(move |from| {
-            resources.iter().try_for_each(|resources| resources.check_cancelled()).map_err(crate::error::engine)?;
+            resources.check_cancelled().map_err(crate::error::engine)?;
             let rows = from..end.min(from.saturating_add(size as u64));
             let ids =
                 Int64Array::from_iter_values(rows.map(|row| start.wrapping_add(step.wrapping_mul(row.cast_signed()))));

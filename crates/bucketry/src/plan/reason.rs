@@ -93,9 +93,7 @@ fn table_fault(origins: &[Origin], like: &str) -> Option<String> {
         (Some(spec), _) if !spec.columns().iter().all(is_key) => {
             format!("{table} has {spec}, and the keys here are {keys}. {advice}")
         }
-        (_, Err(fault)) => format!(
-            "the buckets of {table} cannot be used: {fault}. Run: bucketry write {table} --to {table} --mode overwrite"
-        ),
+        (_, Err(fault)) => format!("the buckets of {table} cannot be used: {fault}. Run: bucketry compact {table}"),
         _ => return None,
     })
 }

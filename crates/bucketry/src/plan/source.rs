@@ -1,12 +1,12 @@
 //! A table as the engine sees it. Filters choose partitions and buckets here, before any file is opened.
 
 mod buckets;
+mod folders;
 
 use std::fmt;
 use std::sync::Arc;
 
-use arrow::array::{AsArray, BooleanArray};
-use arrow::datatypes::{Fields, Schema, SchemaRef};
+use arrow::datatypes::{Schema, SchemaRef};
 use async_trait::async_trait;
 use bucketry_layout::types;
 use bucketry_storage::Resources;
@@ -16,11 +16,13 @@ use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{DFSchema, Result, Statistics};
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 
+pub use folders::open_filtered;
+
 use crate::Lake;
-use crate::dialect::engine_type;
+use crate::dialect::engine_schema;
 use crate::error::engine;
 use crate::exec::scan::{Pruner, Selection};
-use crate::exec::{Plan, batch, evaluate, listed};
+use crate::exec::{Plan, listed};
 use crate::table::{Table, Trust};
 
 /// What a string is taken to weigh, where only a rough size is needed.
@@ -41,44 +43,12 @@ impl fmt::Debug for Source {
 }
 
 impl Source {
-    pub fn new(lake: &Lake, mut table: Table) -> crate::Result<Self> {
-        let is_enabled = lake.settings().read().bucketing;
-        let trust = if is_enabled {
-            table.trust(lake)?
-        } else {
-            Trust { buckets: Err("bucket planning is off".into()), sorted: false }
-        };
-        let fields = table
-            .definition
-            .fields
-            .iter()
-            .map(|field| types::field(field.name().to_ascii_lowercase(), engine_type(field.data_type())));
-        let schema = Arc::new(Schema::new(fields.collect::<Fields>()));
-        Ok(Self { table: table.into(), trust: trust.into(), schema, resources: lake.resources().clone() })
+    pub fn new(lake: &Lake, table: Arc<Table>, trust: Arc<Trust>) -> Self {
+        Self { schema: engine_schema(&table.definition.fields), table, trust, resources: lake.resources().clone() }
     }
 
-    /// Whether the folders' values alone decide a filter.
-    pub fn is_about_partitions(&self, filter: &Expr) -> bool {
-        let (columns, partitions) = (filter.column_refs(), &self.table.dataset.partitions.fields);
-        !columns.is_empty() && columns.iter().all(|column| types::position(partitions, &column.name).is_some())
-    }
-
-    /// Whether each partition passes all filters.
-    fn partitions_passing(&self, filters: &[&Expr], session: &dyn Session) -> Result<Vec<bool>> {
-        let partitions = &self.table.dataset.partitions;
-        let mut passing = BooleanArray::from(vec![true; partitions.folders.len()]);
-        let fields = &self.schema.fields()[self.schema.fields().len() - partitions.fields.len()..];
-        let values = partitions
-            .values
-            .iter()
-            .zip(fields)
-            .map(|(values, field)| types::conform(values, field.data_type()).map_err(engine));
-        let folders = batch(&Arc::new(Schema::new(fields.to_vec())), values.collect::<Result<_>>()?, passing.len())?;
-        for &filter in filters {
-            let filter = session.create_physical_expr(filter.clone(), &DFSchema::try_from(folders.schema())?)?;
-            passing = arrow::compute::and(&passing, evaluate(&filter, &folders)?.as_boolean())?;
-        }
-        Ok(passing.iter().map(|passes| passes == Some(true)).collect())
+    fn is_about_partitions(&self, filter: &Expr) -> bool {
+        folders::decide(&self.table.dataset.partitions.fields, filter)
     }
 }
 
@@ -119,7 +89,7 @@ impl TableProvider for Source {
         let (dataset, definition) = (&self.table.dataset, &self.table.definition);
         let (on_partitions, on_rows): (Vec<_>, Vec<_>) =
             filters.iter().partition(|filter| self.is_about_partitions(filter));
-        let passing = self.partitions_passing(&on_partitions, session)?;
+        let passing = folders::passing(&dataset.partitions, &on_partitions, session)?;
         let shown = |filters: &[&Expr]| {
             listed(filters.iter().map(|filter| filter.human_display())).chars().take(300).collect::<String>()
         };

@@ -8,7 +8,8 @@ use bucketry_catalog::{Entry, ViewDefinition};
 use bucketry_layout::{refuse, types};
 use bucketry_sql::Statement;
 
-use crate::lake::Target;
+use crate::lake::Temporary;
+use crate::target::Target;
 use crate::{Description, Frame, Lake, Result, Rows};
 
 /// Spark's patterns: `*` is any text, `|` separates choices, and case is ignored.
@@ -25,7 +26,14 @@ impl Lake {
         if let ([name], views) = (name, self.views().read())
             && let Some(view) = views.get(&name.to_lowercase())
         {
-            return Ok(Some(view.clone()));
+            return Ok(Some(match view {
+                Temporary::Query(view) => view.clone(),
+                Temporary::Held(_) => ViewDefinition {
+                    query: "<rows in memory>".into(),
+                    database: Default::default(),
+                    columns: Vec::new(),
+                },
+            }));
         }
         let Target::Table(name) = self.sql_target(name)? else { return Ok(None) };
         Ok(if let Some(Entry::View(view)) = self.catalog().get(&name)? { Some(view) } else { None })
@@ -101,7 +109,7 @@ impl Lake {
             database.map_or_else(|| Ok(self.settings().read().database.clone()), |name| self.database(&name))?;
         let mut rows = Vec::new();
         for name in self.catalog().tables(&database)? {
-            if !views_only || matches!(self.catalog().get(&name)?, Some(Entry::View(_))) {
+            if !views_only || matches!(self.catalog().get(&name), Ok(Some(Entry::View(_)))) {
                 rows.push((database.to_string(), name.table.to_string()));
             }
         }

@@ -1,18 +1,17 @@
 //! Decides a write's columns and layout from the request and from what its target holds, or refuses it.
 
-use std::sync::Arc;
+use std::path::{Path, PathBuf};
 
 use arrow::datatypes::{FieldRef, Fields};
 use bucketry_catalog::TableDefinition;
 use bucketry_layout::{BucketCount, Layout, LayoutRequest, SaveMode, names, refuse, types};
-use bucketry_storage::Source;
 use bucketry_storage::folder::{DataFile, Folder, check_only_table_files};
 use bucketry_storage::write::{DEFAULT_MAX_PARTITIONS, Plan};
 
 use super::input::Opened;
 use super::{Extras, WriteOptions};
-use crate::lake::Target;
 use crate::table::{Table, Version};
+use crate::target::Target;
 use crate::{Error, Lake, Result};
 
 /// A write's target as it was when the write began.
@@ -29,11 +28,12 @@ pub(super) struct Prepared<'a> {
     pub existing: &'a Existing,
     pub extras: &'a Extras,
     pub mode: SaveMode,
-    pub source: Arc<dyn Source>,
-    pub stored_bytes: Option<u64>,
+    pub opened: Opened,
     pub plan: Plan,
     /// Whether the data is to decide the bucket count.
     pub counts_buckets: bool,
+    /// The folder that the table moves to, so that a metastore can switch its files and its layout in one step.
+    pub new_root: Option<PathBuf>,
 }
 
 impl Existing {
@@ -65,7 +65,8 @@ impl Existing {
         }
         let known: hashbrown::HashSet<_> =
             dataset.members.iter().map(|member| (&member.file.path, member.file.size)).collect();
-        if self.files.iter().any(|file| !known.contains(&(&file.path, file.size))) {
+        if self.files.iter().any(|file| read.folder.covers(file.folder()) && !known.contains(&(&file.path, file.size)))
+        {
             return Err(Error::Conflict(format!(
                 "{target} changed after it was read. Nothing was changed; retry the command."
             )));
@@ -91,11 +92,11 @@ impl Lake {
     ) -> Result<Option<Existing>> {
         let place = extras.location.clone().map_or_else(|| target.clone(), Target::Path);
         if !options.dry_run {
-            self.locate(&place)?.0.vacuum(&|note| self.apply_note(note))?;
+            self.locate(&place)?.folder.vacuum(&|note| self.apply_note(note), self.resources())?;
         }
         let mut version = self.version(target)?;
         if let Some(location) = &extras.location {
-            let Version { folder, snapshot, .. } = self.version(&place)?;
+            let Version { folder, listing, .. } = self.version(&place)?;
             if version.definition.as_ref().is_some_and(|_| version.folder.root() != folder.root())
                 && options.mode == SaveMode::Overwrite
             {
@@ -105,9 +106,10 @@ impl Lake {
                     location.display()
                 );
             }
-            version = Version { folder, snapshot, ..version };
+            version = Version { folder, listing, ..version };
         }
-        let (is_path, listing) = (matches!(target, Target::Path(_)), &version.snapshot.listing);
+        let (is_path, listing) = (matches!(target, Target::Path(_)), &version.listing);
+        let is_folder = listing.exists && !listing.is_file;
         match options.mode {
             _ if version.definition.is_none() && !(is_path && listing.exists) => {}
             SaveMode::Ignore => return Ok(None),
@@ -116,6 +118,7 @@ impl Lake {
             }
             _ => {}
         }
+        target.check_writable(version.definition.as_ref())?;
         let (folder, files) = (version.folder.clone(), listing.files.clone());
         if !is_path && version.definition.is_none() && !files.is_empty() {
             let root = folder.root().display();
@@ -123,7 +126,7 @@ impl Lake {
                 "cannot create {target}: its folder {root} already holds files. Register them with: bucketry adopt {root} --as {target}"
             );
         }
-        if folder.root().is_dir() && (is_path || options.mode != SaveMode::Append) {
+        if is_folder && (is_path || options.mode != SaveMode::Append) {
             check_only_table_files(folder.root(), listing)?;
         }
         let mut existing = Existing {
@@ -133,7 +136,7 @@ impl Lake {
             files,
             unknown_bucket: None,
         };
-        if is_path && !existing.files.is_empty() && existing.folder.root().is_dir() {
+        if is_path && !existing.files.is_empty() && is_folder {
             let table = version.open(self, target);
             let table = match table {
                 Err(Error::Invalid(_)) if options.mode == SaveMode::Overwrite && options.in_place => {
@@ -201,7 +204,7 @@ impl Lake {
         let (target, mode, given) = (&existing.target, options.mode, opened.source.fields());
         let request = self.complete_request(&options.layout, options.like.as_deref(), &given)?;
         let known = existing.definition.as_ref();
-        let base = known.filter(|_| !extras.starts_afresh).map(|known| known.layout.clone()).unwrap_or_default();
+        let base = extras.base.clone().or_else(|| known.map(|known| known.layout.clone())).unwrap_or_default();
         let (mut layout, mut counts_buckets) = request.over(&base)?;
         let fields = match known {
             Some(known) if mode != SaveMode::Overwrite => {
@@ -228,15 +231,15 @@ impl Lake {
         plan.max_partitions = options.max_partitions.unwrap_or(DEFAULT_MAX_PARTITIONS);
         plan.follows_tasks = opened.is_arranged;
         plan.max_records_per_file = self.settings().read().max_records_per_file;
-        let prepared = Prepared {
-            existing,
-            extras,
-            mode,
-            source: opened.source,
-            stored_bytes: opened.stored_bytes,
-            plan,
-            counts_buckets,
-        };
+        let mut prepared = Prepared { existing, extras, mode, opened, plan, counts_buckets, new_root: None };
+        let is_shared = matches!(target, Target::Table(_)) && self.catalog().metastore().is_some();
+        if is_shared
+            && known.is_some()
+            && mode == SaveMode::Overwrite
+            && (extras.is_rewrite || prepared.changes_placement() || existing.folder.has_mounts())
+        {
+            prepared.new_root = Some(sibling(existing.folder.root(), &prepared.plan.id));
+        }
         if prepared.changes_placement() && known.is_some_and(|known| known.location.is_some()) && !options.in_place {
             let (old, new) = (known.map(|known| known.layout.to_string()).unwrap_or_default(), &prepared.plan.layout);
             let old = existing.unknown_bucket.as_ref().map_or(old, |_| "buckets on an unknown key".to_owned());
@@ -278,6 +281,17 @@ impl Prepared<'_> {
     }
 }
 
+/// A new folder beside `root`, with the name that the table's first folder had and eight digits of `job`.
+fn sibling(root: &Path, job: &str) -> PathBuf {
+    let name = root.file_name().unwrap_or_default().to_string_lossy();
+    let is_ours = |(_, digits): &(&str, &str)| digits.len() == 8 && digits.bytes().all(|byte| byte.is_ascii_hexdigit());
+    root.with_file_name(format!(
+        "{}-{}",
+        name.rsplit_once('-').filter(is_ours).map_or(&*name, |split| split.0),
+        &job[..8]
+    ))
+}
+
 fn check_columns(given: &Fields, table: &Fields) -> Result<()> {
     for column in given {
         let (name, from) = (column.name(), column.data_type());
@@ -315,7 +329,11 @@ fn check_layout(wanted: &Layout, table: &Layout) -> Result<()> {
         _ if !same(&table.sort_by, &wanted.sort_by) => {
             (format!("it is sorted by {}, not {}", shown(&table.sort_by), shown(&wanted.sort_by)), "--sort-by")
         }
+        _ if !same(&table.cluster_by, &wanted.cluster_by) => (
+            format!("it is clustered by {}, not {}", shown(&table.cluster_by), shown(&wanted.cluster_by)),
+            "--cluster-by",
+        ),
         _ => return Ok(()),
     };
-    refuse!("{fault}. Leave out {flags}, or rewrite the table with --mode overwrite.")
+    refuse!("{fault}. Leave out {flags}, or run bucketry rewrite.")
 }

@@ -4,17 +4,25 @@ use bucketry_catalog::Entry;
 use bucketry_layout::{names, size};
 
 use super::Written;
-use crate::lake::Target;
-use crate::{Lake, Result};
+use crate::Lake;
+use crate::target::Target;
 
 /// So many files, that small on average, are worth a warning.
 const MANY_FILES: u64 = 1000;
 const TINY_FILE: u64 = 4 * size::MB;
 
-pub fn after_write(lake: &Lake, target: &Target, written: &Written) -> Result<()> {
+pub fn after_write(lake: &Lake, target: &Target, written: &Written) {
     tiny_files(written).into_iter().chain(huge_file(written)).for_each(|warning| lake.warn(warning));
-    let (Target::Table(name), Some(own)) = (target, &written.layout.buckets) else { return Ok(()) };
-    for other in lake.catalog().tables(&name.database)?.iter().filter(|other| *other != name) {
+    let (Target::Table(name), Some(own)) = (target, &written.layout.buckets) else { return };
+    // Elsewhere each table costs a request.
+    let limit = if lake.catalog().metastore().is_some() || bucketry_store::location::is_url(lake.warehouse()) {
+        8
+    } else {
+        usize::MAX
+    };
+    for other in
+        lake.catalog().tables(&name.database).unwrap_or_default().iter().filter(|other| *other != name).take(limit)
+    {
         if let Ok(Some(Entry::Table(table))) = lake.catalog().get(other)
             && let Some(theirs) = table.layout.buckets.filter(|theirs| theirs.count() != own.count())
             && theirs.columns().len() == own.columns().len()
@@ -27,7 +35,6 @@ pub fn after_write(lake: &Lake, target: &Target, written: &Written) -> Result<()
             break;
         }
     }
-    Ok(())
 }
 
 fn tiny_files(written: &Written) -> Option<String> {

@@ -31,6 +31,21 @@ fn type_to_json(data_type: &DataType) -> Value {
     }
 }
 
+/// Stores columns as Spark's JSON, for `#[serde(with = ...)]`.
+pub mod as_json {
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    use super::{Fields, schema_from_json, schema_to_json};
+
+    pub fn serialize<S: Serializer>(fields: &Fields, serializer: S) -> Result<S::Ok, S::Error> {
+        schema_to_json(fields).serialize(serializer)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Fields, D::Error> {
+        schema_from_json(&Deserialize::deserialize(deserializer)?).map_err(serde::de::Error::custom)
+    }
+}
+
 pub fn schema_from_json(schema: &Value) -> Result<Fields> {
     let malformed = || Error(format!("not a Spark schema: {schema}"));
     let convert =

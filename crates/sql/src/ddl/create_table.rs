@@ -118,7 +118,7 @@ impl Reader<'_> {
         if self.take("DOUBLE PRECISION") {
             return Ok(DataType::Float64);
         }
-        let text = self.text_of(|reader| {
+        let ((), text) = self.with_text(|reader| {
             let mut depth = 0;
             let ends =
                 |reader: &Self| ["NOT", "COMMENT", "DISTKEY", "SORTKEY", "ENCODE"].iter().any(|word| reader.sees(word));

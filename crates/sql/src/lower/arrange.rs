@@ -65,7 +65,7 @@ fn extract(body: &mut SetExpr, arrangements: &mut Vec<Vec<Step>>, warnings: &mut
 
 /// Makes a body a subquery whose alias refers to `steps`.
 fn wrap(body: &mut SetExpr, steps: Vec<Step>, arrangements: &mut Vec<Vec<Step>>) -> Result<()> {
-    let mut outer = parse_query(&format!("SELECT * FROM (SELECT 1) {ARRANGEMENT_PREFIX}{}", arrangements.len()))?;
+    let mut outer = parse_query(&format!("SELECT * FROM (SELECT 1) {ARRANGEMENT_PREFIX}{}", arrangements.len()))?.tree;
     if let SetExpr::Select(wrapper) = outer.body.as_mut()
         && let TableFactor::Derived { subquery, .. } = &mut wrapper.from[0].relation
     {

@@ -4,8 +4,8 @@ use std::path::Path;
 
 use bucketry_layout::refuse;
 
-use super::{Listing, STATE_FOLDER, SUCCESS, disk};
-use crate::Result;
+use super::{Listing, STATE_FOLDER, SUCCESS, disk, prefix};
+use crate::{Error, Result};
 
 const MARKERS: [(&str, &str); 4] = [
     ("_delta_log", "Delta Lake"),
@@ -35,6 +35,23 @@ pub(super) fn check_entry(folder: &Path, name: &str) -> Result<()> {
         let is_log = |path: &std::path::PathBuf| path.to_string_lossy().contains(".metadata.json");
         disk::entries(&folder.join(name)).is_ok_and(|entries| entries.iter().any(is_log))
     };
+    check_marker(folder, name, is_iceberg)
+}
+
+/// Refuses an object whose key, relative to `root`, passes through such an entry.
+pub(super) fn check_key(root: &Path, key: &str) -> Result<()> {
+    let mut start = 0;
+    for (end, _) in key.match_indices('/') {
+        let name = &key[start..end];
+        if !name.contains('=') {
+            check_marker(&root.join(&key[..start]), name, || key.contains(".metadata.json"))?;
+        }
+        start = end + 1;
+    }
+    Ok(())
+}
+
+fn check_marker(folder: &Path, name: &str, is_iceberg: impl Fn() -> bool) -> Result<()> {
     let owner = match MARKERS.iter().find(|(marker, _)| *marker == name) {
         Some(("metadata", _)) if !is_iceberg() => return Ok(()),
         Some((_, owner)) => owner,
@@ -67,14 +84,20 @@ pub(super) fn check_writable(root: &Path) -> Result<()> {
     if root.components().any(|part| part.as_os_str() == STATE_FOLDER) {
         refuse!("{} lies in a {STATE_FOLDER} folder, which is for locks and staged files", root.display());
     }
+    if bucketry_store::location::is_url(root) {
+        return prefix::check_outside_tables(root);
+    }
     if let Some(table) = root.ancestors().skip(1).find(|folder| folder.join(SUCCESS).is_file()) {
-        refuse!(
-            "{} lies inside the table {}, which would gain its rows. Write to that table, or beside it.",
-            root.display(),
-            table.display()
-        );
+        return Err(inside(root, table));
     }
     check_plain_folder(root)
+}
+
+pub(super) fn inside(root: &Path, table: &Path) -> Error {
+    let (root, table) = (root.display(), table.display());
+    let message =
+        format!("{root} lies inside the table {table}, which would gain its rows. Write to that table, or beside it.");
+    bucketry_layout::Error(message).into()
 }
 
 /// Refuses to go on unless every listed file is Parquet, in the root or in partition folders.
@@ -84,7 +107,7 @@ pub fn check_only_table_files(root: &Path, listing: &Listing) -> Result<()> {
     }
     for file in &listing.files {
         let ends_like_parquet = || {
-            let tail = file.open().ok().and_then(|open| crate::read_at(&open, file.size.checked_sub(4)?, 4).ok());
+            let tail = file.open().ok().and_then(|open| open.read(file.size.checked_sub(4)?..file.size).ok());
             tail.is_some_and(|tail| tail == b"PAR1"[..])
         };
         let in_partition = file.folder().is_empty() || file.folder().split('/').all(|level| level.contains('='));

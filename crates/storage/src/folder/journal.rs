@@ -1,24 +1,42 @@
 //! The numbered commit records of a table. Only the newest is kept: `N.json` until it is carried out, then `N.done`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use bucketry_layout::refuse;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Folder, disk};
+use super::uploads::Receipt;
+use super::{DataFile, Folder, disk};
 use crate::{Doing, Result};
 
 const VERSION: u32 = 1;
 
 #[derive(Serialize, Deserialize)]
 pub struct Record {
-    pub version: u32,
+    version: u32,
     pub number: u64,
     /// The name of the staging folder.
     pub staging: String,
     pub parts: Vec<Part>,
     pub note: Option<Value>,
+}
+
+impl Record {
+    pub fn new(number: u64, staging: String, parts: Vec<Part>, note: Option<Value>) -> Self {
+        Self { version: VERSION, number, staging, parts, note }
+    }
+
+    pub fn parse(bytes: &[u8], location: &Path) -> Result<Self> {
+        match serde_json::from_slice::<Self>(bytes) {
+            Ok(record) if record.version == VERSION => Ok(record),
+            _ => refuse!("the commit record {} is damaged, or needs a newer Bucketry", location.display()),
+        }
+    }
+
+    pub fn to_bytes(&self) -> Result<Vec<u8>> {
+        serde_json::to_vec(self).doing("write", Path::new("a commit record"))
+    }
 }
 
 /// The share of a commit that is published together.
@@ -32,21 +50,30 @@ pub struct Part {
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Added {
+    /// Relative to the table, unless it lies elsewhere.
     pub path: String,
     /// Its name in the staging folder.
     pub staged: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub upload: Option<Receipt>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Removed {
     pub path: String,
     pub size: u64,
     pub modified: i64,
 }
 
+impl From<&DataFile> for Removed {
+    fn from(file: &DataFile) -> Self {
+        Self { path: file.recorded().to_owned(), size: file.size, modified: file.modified }
+    }
+}
+
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Head {
-    number: u64,
+    pub number: u64,
     pub is_pending: bool,
 }
 
@@ -77,32 +104,20 @@ impl<'a> Journal<'a> {
             return Ok(None);
         }
         let path = self.entry(head.number, true);
-        match serde_json::from_slice::<Record>(&std::fs::read(&path).doing("read", &path)?) {
-            Ok(record) if record.version == VERSION => Ok(Some(record)),
-            _ => refuse!("the commit record {} is damaged, or needs a newer Bucketry", path.display()),
-        }
+        Record::parse(&std::fs::read(&path).doing("read", &path)?, &path).map(Some)
     }
 
     /// Commits. The caller holds the lock. `committed` turns true at the commit point.
-    pub fn append(
-        &self,
-        staging: String,
-        parts: Vec<Part>,
-        note: Option<Value>,
-        committed: &mut bool,
-    ) -> Result<Record> {
-        let disk = &self.folder.disk;
-        let record = Record { version: VERSION, number: self.head()?.number + 1, staging, parts, note };
-        let staging = self.folder.staging().join(&record.staging);
+    pub fn append(&self, record: &Record, committed: &mut bool) -> Result<()> {
+        let (disk, staging) = (&self.folder.disk, self.folder.staging().join(&record.staging));
         let draft = staging.join("record");
-        disk.write_synced(&draft, &serde_json::to_vec(&record).map_err(std::io::Error::from).doing("write", &draft)?)?;
+        disk.write_synced(&draft, &record.to_bytes()?)?;
         disk.create_folders(&self.path)?;
         // The record must not outlive a power cut without the folders that it points into.
         staging.ancestors().take(4).try_for_each(|folder| disk.sync(folder))?;
         disk.rename(&draft, &self.entry(record.number, true))?;
         *committed = true;
-        disk.sync(&self.path)?;
-        Ok(record)
+        disk.sync(&self.path)
     }
 
     pub fn mark_done(&self, record: &Record) -> Result<()> {

@@ -1,96 +1,46 @@
 //! The files under a folder that Spark takes for data.
 
-use std::fs::{self, File, Metadata};
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::fs;
+use std::path::Path;
 use std::sync::Arc;
 
 use bucketry_layout::{names, refuse};
+use bucketry_store::location;
 
-use super::guard;
+use super::file::modified;
+use super::{DataFile, guard, prefix};
 use crate::error::if_present;
-use crate::{Doing, Error, Resources, Result};
+use crate::{Doing, Resources, Result};
 
 /// Deeper folders than this are taken for a loop of links.
 const MAX_DEPTH: usize = 64;
 
-/// One version of one file.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct DataFile {
-    pub root: Arc<Path>,
-    /// Relative to `root`.
-    pub path: String,
-    pub size: u64,
-    /// In nanoseconds since 1970.
-    pub modified: i64,
-    /// Where the file also lies while its commit is not finished.
-    pub staged: Option<Arc<Path>>,
-}
-
-pub(super) fn modified(metadata: &Metadata) -> i64 {
-    metadata.mtime().saturating_mul(1_000_000_000).saturating_add(metadata.mtime_nsec())
-}
-
-impl DataFile {
-    /// The file at `path` under `root`, as it is now.
-    pub fn find(root: Arc<Path>, path: String) -> Result<Self> {
-        let location = root.join(&path);
-        let metadata = location.metadata().doing("read", &location)?;
-        Ok(Self { root, path, size: metadata.len(), modified: modified(&metadata), staged: None })
-    }
-
-    pub fn location(&self) -> PathBuf {
-        self.root.join(&self.path)
-    }
-
-    pub fn folder(&self) -> &str {
-        self.path.rsplit_once('/').map_or("", |(folder, _)| folder)
-    }
-
-    pub fn name(&self) -> &str {
-        self.path.rsplit_once('/').map_or(&self.path, |(_, name)| name)
-    }
-
-    /// Whether this version is still in the folder.
-    pub fn is_current(&self) -> bool {
-        self.location().metadata().is_ok_and(|now| self.matches(&now))
-    }
-
-    fn matches(&self, metadata: &Metadata) -> bool {
-        metadata.len() == self.size && modified(metadata) == self.modified
-    }
-
-    /// Opens this version, or fails if the file has changed or gone since it was listed.
-    pub fn open(&self) -> Result<File> {
-        let location = self.location();
-        for path in self.staged.as_deref().into_iter().chain([location.as_path()]) {
-            if let Some(file) = if_present(File::open(path).doing("open", path))?
-                && self.matches(&file.metadata().doing("read", path)?)
-            {
-                return Ok(file);
-            }
-        }
-        Err(Error::Conflict(format!(
-            "{} was replaced or deleted while it was being read. Retry the command.",
-            location.display()
-        )))
-    }
-}
-
 #[derive(Debug, Clone, Default)]
 pub struct Listing {
     pub exists: bool,
+    /// Whether the location is one file rather than a folder.
+    pub is_file: bool,
     /// In the order of their paths.
     pub files: Vec<DataFile>,
     /// Paths that Spark passes over: hidden names and empty files, but for `_SUCCESS` and checksums.
     pub skipped: Vec<String>,
 }
 
+impl Listing {
+    pub(super) fn skip(&mut self, path: &str) {
+        let name = names::split(path).1;
+        self.skipped.extend((name != super::SUCCESS && !name.ends_with(".crc")).then(|| path.to_owned()));
+    }
+}
+
 pub fn list(root: &Path, resources: &Resources) -> Result<Listing> {
+    if location::is_url(root) {
+        return prefix::list(root, None);
+    }
     let Some(metadata) = if_present(root.metadata().doing("read", root))? else { return Ok(Listing::default()) };
     if let (true, Some(parent), Some(name)) = (metadata.is_file(), root.parent(), root.file_name()) {
         let file = DataFile::find(parent.into(), name.to_string_lossy().into_owned())?;
-        return Ok(Listing { exists: true, files: vec![file], skipped: Vec::new() });
+        return Ok(Listing { exists: true, is_file: true, files: vec![file], skipped: Vec::new() });
     }
     guard::check_plain_folder(root)?;
     let (root, mut level) = (Arc::<Path>::from(root), vec![String::new()]);
@@ -120,7 +70,7 @@ fn list_one(root: &Arc<Path>, folder: &str) -> Result<(Listing, Vec<String>)> {
         guard::check_entry(&location, &name)?;
         let path = format!("{folder}{name}");
         if names::is_skipped(&name) {
-            listing.skipped.extend((name != super::SUCCESS && !name.ends_with(".crc")).then_some(path));
+            listing.skip(&path);
             continue;
         }
         let followed =
@@ -128,13 +78,7 @@ fn list_one(root: &Arc<Path>, folder: &str) -> Result<(Listing, Vec<String>)> {
         match if_present(followed.doing("read", &location))? {
             Some(metadata) if metadata.is_dir() => folders.push(path + "/"),
             Some(metadata) if metadata.is_file() && metadata.len() > 0 => {
-                listing.files.push(DataFile {
-                    root: root.clone(),
-                    path,
-                    size: metadata.len(),
-                    modified: modified(&metadata),
-                    staged: None,
-                });
+                listing.files.push(DataFile::new(root.clone(), path, metadata.len(), modified(&metadata)));
             }
             _ => listing.skipped.push(path),
         }

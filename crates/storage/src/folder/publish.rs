@@ -10,8 +10,8 @@ use std::path::{Path, PathBuf};
 use bucketry_layout::names;
 use hashbrown::HashSet;
 
-use super::journal::{Added, Part, Record, Removed};
-use super::{ApplyNote, DataFile, Disk, Folder, Listing, SUCCESS, disk, listing};
+use super::journal::{Part, Record, Removed};
+use super::{ApplyNote, Disk, Folder, Listing, disk, file};
 use crate::{Doing, Result};
 
 #[derive(PartialEq, Eq)]
@@ -45,16 +45,6 @@ fn publishers<'a>(folder: &'a Folder, record: &'a Record) -> impl Iterator<Item 
     })
 }
 
-pub fn staged_file(folder: &Folder, staging: &Path, added: &Added) -> Result<DataFile> {
-    let staged = DataFile::find(staging.into(), added.staged.clone())?;
-    Ok(DataFile {
-        staged: Some(staged.location().into()),
-        root: folder.root.as_path().into(),
-        path: added.path.clone(),
-        ..staged
-    })
-}
-
 /// Makes `listing` what it will be once the record is carried out.
 pub fn preview(folder: &Folder, record: &Record, listing: &mut Listing) -> Result<()> {
     let (mut gone, mut new) = (HashSet::new(), Vec::new());
@@ -67,16 +57,13 @@ pub fn preview(folder: &Folder, record: &Record, listing: &mut Listing) -> Resul
             gone.extend(part.add.iter().map(|file| file.path.as_str()));
         }
         if progress == Progress::ToDo {
-            new.extend(
-                part.add
-                    .iter()
-                    .map(|added| staged_file(folder, &publisher.staging, added))
-                    .collect::<Result<Vec<_>>>()?,
-            );
+            for (added, path) in part.add.iter().filter_map(|added| Some((added, folder.path_in_table(&added.path)?))) {
+                new.push(folder.staged_file(&publisher.staging, added, &path)?);
+            }
         }
     }
     listing.exists = true;
-    listing.files.retain(|file| !gone.contains(file.path.as_str()));
+    listing.files.retain(|file| !gone.contains(file.recorded()));
     listing.files.extend(new);
     listing.files.sort_unstable_by(|a, b| a.path.cmp(&b.path));
     Ok(())
@@ -86,13 +73,13 @@ pub fn finish(folder: &Folder, record: &Record, apply_note: ApplyNote) -> Result
     let disk = &folder.disk;
     disk.create_folders(&folder.root)?;
     publishers(folder, record).try_for_each(|publisher| publisher.run())?;
-    disk.open_or_create(&folder.root.join(SUCCESS))?;
+    folder.seal()?;
     let paths = record
         .parts
         .iter()
         .flat_map(|part| part.add.iter().map(|file| &file.path).chain(part.remove.iter().map(|file| &file.path)));
     let changed: BTreeSet<&Path> =
-        paths.flat_map(|path| Path::new(path).ancestors().skip(1)).chain([Path::new("")]).collect();
+        paths.flat_map(|path| folders_above(Path::new(path), &folder.root)).chain([Path::new("")]).collect();
     for path in changed.into_iter().map(|path| folder.root.join(path)).chain(folder.root.parent().map(Path::to_owned)) {
         crate::error::if_present(disk.sync(&path))?;
     }
@@ -101,8 +88,13 @@ pub fn finish(folder: &Folder, record: &Record, apply_note: ApplyNote) -> Result
     disk.remove_tree(&folder.staging().join(&record.staging))
 }
 
+/// The folders whose entries lead to a recorded path, short of those that lead to the table too.
+fn folders_above<'p>(path: &'p Path, root: &Path) -> impl Iterator<Item = &'p Path> {
+    path.ancestors().skip(1).filter(move |folder| folder.is_relative() || !root.starts_with(folder))
+}
+
 /// The checksum that Hadoop keeps beside a file.
-fn checksum_of(path: &Path) -> PathBuf {
+pub(super) fn checksum_of(path: &Path) -> PathBuf {
     path.with_file_name(format!(".{}.crc", path.file_name().unwrap_or_default().to_string_lossy()))
 }
 
@@ -134,7 +126,7 @@ impl Publisher<'_> {
         self.root
             .join(&file.path)
             .metadata()
-            .is_ok_and(|now| now.len() == file.size && listing::modified(&now) == file.modified)
+            .is_ok_and(|now| now.len() == file.size && file::modified(&now) == file.modified)
     }
 
     fn progress(&self) -> Progress {
@@ -174,7 +166,7 @@ impl Publisher<'_> {
         for (from, path) in files {
             if let Some(folder) = path.parent().filter(|folder| !folders.contains(folder)) {
                 self.disk.create_folders(&base.join(folder))?;
-                folders.extend(folder.ancestors());
+                folders.extend(folders_above(path, self.root));
             }
             self.disk.link(&from, &base.join(path))?;
         }
@@ -187,8 +179,11 @@ impl Publisher<'_> {
             self.disk.remove_file(&checksum_of(&path))?;
             self.disk.remove_file(&path)?;
             // Only an empty folder can be removed, so this stops at the first that holds anything.
-            let _ =
-                path.ancestors().skip(1).take_while(|folder| *folder != self.root).try_for_each(std::fs::remove_dir);
+            let _ = path
+                .ancestors()
+                .skip(1)
+                .take_while(|folder| folder.starts_with(self.root) && *folder != self.root)
+                .try_for_each(std::fs::remove_dir);
         }
         Ok(())
     }

@@ -1,26 +1,18 @@
-//! Stages files, and commits them with the files that they replace.
+//! Commits staged files, with the files that they replace.
 
 use std::fs::File;
-use std::io::Write;
-use std::path::PathBuf;
-use std::sync::mpsc::{SyncSender, sync_channel};
-use std::thread::JoinHandle;
 
-use hashbrown::HashMap;
-use parking_lot::Mutex;
+use hashbrown::{HashMap, HashSet};
 use serde_json::Value;
 
-use super::journal::{Added, Part, Removed};
-use super::{ApplyNote, DataFile, Folder, publish};
-use crate::write::{Stage, StagedFile};
-use crate::{Doing, Error, Result};
+use super::journal::{Added, Part, Record, Removed};
+use super::lease::Lease;
+use super::ledger::Ledger;
+use super::{ApplyNote, DataFile, Folder, Staged, Ticket, publish};
+use crate::{Doing, Error, Resources, Result};
 
-/// The file whose lock shows that a staging folder's writer is alive.
+/// The file that shows that a staging folder's writer is alive.
 pub(super) const OWNER: &str = "owner";
-/// Syncs that wait together share one flush of the file system's journal.
-const SYNC_THREADS: usize = 16;
-
-type Syncer = (SyncSender<PathBuf>, JoinHandle<Result<()>>);
 
 /// What a commit does besides adding the staged files.
 #[derive(Default)]
@@ -31,154 +23,113 @@ pub struct Change {
     pub note: Option<Value>,
 }
 
-/// Dropping it without a commit deletes what it staged.
+/// Dropping it without a commit deletes what was staged for it.
 pub struct Transaction<'a> {
     folder: &'a Folder,
     apply_note: ApplyNote<'a>,
+    resources: &'a Resources,
     name: String,
-    staging: PathBuf,
-    _owner: File,
-    added: Mutex<Vec<Added>>,
-    /// Finished files are synced in the background, while the next are encoded.
-    syncers: Mutex<Vec<Syncer>>,
-    committed: bool,
+    _owner: (Option<File>, Option<Lease>),
+    /// Whether a record points to the staging folder, which is then for whoever ends that record to clear.
+    is_recorded: bool,
 }
 
 impl<'a> Transaction<'a> {
-    pub(super) fn begin(folder: &'a Folder, apply_note: ApplyNote<'a>) -> Result<Self> {
-        // Under the table's lock, no vacuum can find the folder before it has an owner.
-        let _lock = folder.lock(apply_note)?;
+    pub(super) fn begin(folder: &'a Folder, apply_note: ApplyNote<'a>, resources: &'a Resources) -> Result<Self> {
         let name = uuid::Uuid::new_v4().to_string();
         let staging = folder.staging().join(&name);
-        folder.disk.create_folders(&staging)?;
-        let owner = folder.disk.create(&staging.join(OWNER))?;
-        owner.lock().doing("lock", &staging)?;
-        Ok(Self {
-            folder,
-            apply_note,
-            name,
-            staging,
-            _owner: owner,
-            added: Mutex::default(),
-            syncers: Mutex::default(),
-            committed: false,
-        })
+        let owner = if folder.is_remote() {
+            (None, Some(Lease::take(&staging, &name)?))
+        } else {
+            // Under the table's lock, no vacuum can find the folder before it has an owner.
+            let _lock = folder.lock(apply_note)?;
+            folder.disk.create_folders(&staging)?;
+            let owner = folder.disk.create(&staging.join(OWNER))?;
+            owner.lock().doing("lock", &staging)?;
+            (Some(owner), None)
+        };
+        Ok(Self { folder, apply_note, resources, name, _owner: owner, is_recorded: false })
     }
 
-    /// The files staged so far, which can be read back before they are committed.
-    pub fn staged(&self) -> Result<Vec<DataFile>> {
-        self.added.lock().iter().map(|added| publish::staged_file(self.folder, &self.staging, added)).collect()
+    pub fn ticket(&self) -> Ticket {
+        Ticket { folder: self.folder.clone(), name: self.name.clone() }
     }
 
-    fn sync_later(&self, path: PathBuf, number: usize) {
-        let mut syncers = self.syncers.lock();
-        if syncers.len() < SYNC_THREADS {
-            let ((sender, paths), disk) = (sync_channel::<PathBuf>(1 << 12), self.folder.disk.clone());
-            syncers.push((sender, std::thread::spawn(move || paths.into_iter().try_for_each(|path| disk.sync(&path)))));
-        }
-        // A syncer that has stopped reports its error when it is joined.
-        let _ = syncers[number % syncers.len()].0.send(path);
-    }
-
-    fn wait_for_syncs(&self) -> Result<()> {
-        let threads: Vec<_> = self.syncers.lock().drain(..).map(|(_, thread)| thread).collect();
-        let results: Vec<_> =
-            threads.into_iter().map(|thread| thread.join().unwrap_or(Err(Error::Cancelled))).collect();
-        results.into_iter().collect()
-    }
-
-    /// Commits the staged files and the change that `decide` returns, which runs under the table's lock.
-    /// If it returns none, nothing is committed.
-    pub fn commit<E: From<Error>>(mut self, decide: impl FnOnce() -> Result<Option<Change>, E>) -> Result<bool, E> {
-        self.wait_for_syncs()?;
-        let _lock = self.folder.lock(self.apply_note)?;
-        let Some(Change { remove, scopes, note }) = decide()? else { return Ok(false) };
-        if let Some(file) = remove.iter().find(|file| !file.is_current()) {
-            let path = file.location();
-            return Err(Error::Conflict(format!(
-                "another writer replaced {} meanwhile. Nothing was changed; retry the command.",
-                path.display()
-            ))
-            .into());
-        }
-        let parts = into_parts(scopes, std::mem::take(self.added.get_mut()), remove);
-        let outcome = self.folder.journal().append(self.name.clone(), parts, note, &mut self.committed);
-        match outcome.and_then(|record| publish::finish(self.folder, &record, self.apply_note)) {
-            Err(cause) if self.committed => {
-                Err(Error::Unfinished { root: self.folder.root.clone(), cause: Box::new(cause) }.into())
+    /// Commits `staged` and the change that `decide` returns. No other commit comes between the two: where one tries
+    /// to, `decide` is asked again. If it returns none, nothing is committed.
+    pub fn commit<E: From<Error>>(
+        mut self,
+        staged: Vec<Staged>,
+        decide: impl Fn() -> Result<Option<Change>, E>,
+    ) -> Result<bool, E> {
+        let added: Vec<_> = staged.into_iter().flat_map(|staged| staged.0).collect();
+        let (folder, mut committed) = (self.folder, false);
+        let outcome = if folder.is_remote() {
+            let ledger = Ledger(folder);
+            loop {
+                let number = ledger.settle(self.apply_note, self.resources)?.0 + 1;
+                let Some(change) = decide()? else { return Ok(false) };
+                let record = self.record(number, &added, change)?;
+                if ledger.claim(&record)? {
+                    self.is_recorded = true;
+                    break ledger.publish(&record, self.apply_note, &mut committed);
+                }
             }
+        } else {
+            let _lock = folder.lock(self.apply_note)?;
+            let Some(change) = decide()? else { return Ok(false) };
+            let record = self.record(folder.journal().head()?.number + 1, &added, change)?;
+            let appended = folder.journal().append(&record, &mut committed);
+            self.is_recorded = committed;
+            appended.and_then(|()| publish::finish(folder, &record, self.apply_note))
+        };
+        match outcome {
+            Err(cause) if committed => Err(Error::Unfinished { root: folder.root.clone(), cause: cause.into() }.into()),
             other => Ok(other.map(|()| true)?),
         }
+    }
+
+    fn record(&self, number: u64, added: &[Added], Change { remove, scopes, note }: Change) -> Result<Record> {
+        let changed = if self.folder.is_remote() && !remove.is_empty() {
+            let listing = self.folder.list(self.resources)?;
+            let present: HashSet<_> = listing.files.iter().map(|file| (file.recorded(), file.modified)).collect();
+            remove.iter().find(|file| !present.contains(&(file.recorded(), file.modified)))
+        } else {
+            remove.iter().find(|file| !file.location().metadata().is_ok_and(|now| file.matches(&now)))
+        };
+        if let Some(file) = changed {
+            return Err(Error::Conflict(format!(
+                "another writer replaced {} meanwhile. Nothing was changed; retry the command.",
+                file.location().display()
+            )));
+        }
+        Ok(Record::new(number, self.name.clone(), into_parts(scopes, added, &remove), note))
     }
 }
 
 /// Gives each file to the scope that holds it, or else to a last part with no scope.
-fn into_parts(scopes: Vec<String>, added: Vec<Added>, removed: Vec<DataFile>) -> Vec<Part> {
+fn into_parts(scopes: Vec<String>, added: &[Added], removed: &[DataFile]) -> Vec<Part> {
     let positions: HashMap<&str, usize> = scopes.iter().map(String::as_str).zip(0..).collect();
     let part_of = |path: &str| {
         let mut folders = path.rmatch_indices('/').map(|(at, _)| &path[..at]).chain([""]);
-        folders.find_map(|folder| positions.get(folder).copied()).unwrap_or(scopes.len())
+        let scope = folders.find_map(|folder| positions.get(folder).copied());
+        scope.filter(|_| !path.starts_with('/')).unwrap_or(scopes.len())
     };
     let scoped = scopes.iter().map(|scope| Part { scope: Some(scope.clone()), ..Part::default() });
     let mut parts: Vec<_> = scoped.chain([Part::default()]).collect();
-    added.into_iter().for_each(|file| parts[part_of(&file.path)].add.push(file));
-    for DataFile { path, size, modified, .. } in removed {
-        parts[part_of(&path)].remove.push(Removed { path, size, modified });
-    }
+    added.iter().for_each(|file| parts[part_of(&file.path)].add.push(file.clone()));
+    removed.iter().for_each(|file| parts[part_of(file.recorded())].remove.push(Removed::from(file)));
     parts.retain(|part| !part.add.is_empty() || !part.remove.is_empty());
     parts
 }
 
 impl Drop for Transaction<'_> {
+    /// What cannot be deleted now is cleared by the next writer.
     fn drop(&mut self) {
-        // What cannot be deleted now is cleared by the next writer.
-        if !self.committed {
-            let _ = self.wait_for_syncs();
-            let _ = self.folder.disk.remove_tree(&self.staging);
+        match (self.is_recorded, self.folder.is_remote()) {
+            (true, _) => {}
+            (false, true) => drop(Ledger(self.folder).clear(&self.name, &HashSet::new())),
+            (false, false) => drop(self.folder.disk.remove_tree(&self.folder.staging().join(&self.name))),
         }
-    }
-}
-
-impl Stage for Transaction<'_> {
-    fn create(&self, path: &str) -> Result<Box<dyn StagedFile + '_>> {
-        let mut added = self.added.lock();
-        let number = added.len();
-        added.push(Added { path: path.to_owned(), staged: format!("{number}.staged") });
-        let location = self.staging.join(&added[number].staged);
-        drop(added);
-        Ok(Box::new(Staging {
-            file: self.folder.disk.create(&location)?,
-            transaction: self,
-            location,
-            number,
-            size: 0,
-        }))
-    }
-}
-
-struct Staging<'a> {
-    transaction: &'a Transaction<'a>,
-    file: File,
-    location: PathBuf,
-    number: usize,
-    size: u64,
-}
-
-impl Write for Staging<'_> {
-    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
-        let written = self.transaction.folder.disk.attempt("write", || self.file.write(bytes))?;
-        self.size += written as u64;
-        Ok(written)
-    }
-
-    fn flush(&mut self) -> std::io::Result<()> {
-        Ok(())
-    }
-}
-
-impl StagedFile for Staging<'_> {
-    fn finish(self: Box<Self>) -> Result<u64> {
-        self.transaction.sync_later(self.location, self.number);
-        Ok(self.size)
     }
 }

@@ -7,6 +7,9 @@ use arrow::datatypes::Fields;
 use bucketry_layout::text::Tz;
 use bucketry_layout::{names, refuse};
 
+use bucketry_store::location::is_url;
+use serde::{Deserialize, Serialize};
+
 use super::{ParquetSource, Source};
 use crate::dataset::{Dataset, Schema};
 use crate::facts::Cache;
@@ -14,36 +17,76 @@ use crate::folder::{self, DataFile, Folder};
 use crate::text::{Format, TextOptions, TextSource};
 use crate::{Doing, Resources, Result};
 
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct FileOptions {
     pub text: TextOptions,
     /// The columns of a table that the rows will join. Text is read as their types unless `text` names others.
+    #[serde(with = "bucketry_layout::types::as_json")]
     pub known: Fields,
+    #[serde(with = "bucketry_layout::text::zone_name")]
     pub zone: Tz,
     /// Finds the types of text columns from every row rather than the first.
     pub thorough: bool,
+}
+
+/// Files of one format that are read as one source.
+#[derive(Clone, Serialize, Deserialize)]
+pub enum FileSet {
+    Parquet(Arc<Dataset>),
+    Text(Vec<DataFile>, Format),
+}
+
+impl FileSet {
+    pub fn open(&self, options: &FileOptions, resources: &Resources) -> Result<Arc<dyn Source>> {
+        self.open_share(0, 1, options, resources)
+    }
+
+    /// The most shares that can each get rows.
+    pub fn parts(&self) -> usize {
+        match self {
+            Self::Parquet(dataset) => dataset.members.iter().map(|member| member.facts.row_groups as usize).sum(),
+            Self::Text(files, _) => files.len(),
+        }
+    }
+
+    /// One of `count` parts that together hold every row once.
+    pub fn open_share(
+        &self,
+        share: usize,
+        count: usize,
+        options: &FileOptions,
+        resources: &Resources,
+    ) -> Result<Arc<dyn Source>> {
+        Ok(match self {
+            Self::Parquet(dataset) if count == 1 => Arc::new(ParquetSource(dataset.clone())),
+            Self::Parquet(dataset) => Arc::new(ParquetSource(dataset.share(share, count).into())),
+            Self::Text(files, format) => {
+                Arc::new(TextSource::open(files.clone(), *format, options, resources)?.share(share, count))
+            }
+        })
+    }
 }
 
 pub fn is_glob(text: &str) -> bool {
     text.contains(['*', '?', '['])
 }
 
-/// Whether `text` names files rather than a table.
-pub fn is_on_disk(text: &str) -> bool {
-    is_glob(text) || Path::new(text).exists()
+/// Whether `location` names files rather than a table.
+pub fn names_files(location: &Path) -> bool {
+    is_url(location) || is_glob(&location.to_string_lossy()) || location.exists()
 }
 
-/// Opens files, folders and globs. `folder_at` gives the state of a folder that may be a table.
-pub fn open_files(
-    names: &[&str],
-    options: &FileOptions,
+/// Finds files, folders and globs. `folder_at` gives the state of a folder that may be a table.
+pub fn find_files(
+    names: &[PathBuf],
+    zone: Tz,
     folder_at: &dyn Fn(&Path) -> Result<Folder>,
     resources: &Resources,
-) -> Result<Vec<Arc<dyn Source>>> {
+) -> Result<Vec<FileSet>> {
     let mut groups: Vec<(Option<Format>, Vec<DataFile>, Cache)> = Vec::new();
     for name in names {
         let (files, cache) = find(name, folder_at, resources)?;
-        let format = common_format(name, &files)?;
+        let format = common_format(&name.to_string_lossy(), &files)?;
         let is_flat = |files: &[DataFile]| files.iter().all(|file| !file.path.contains('='));
         match groups.last_mut() {
             // Files that are named one by one are read as if a glob had named them.
@@ -54,32 +97,29 @@ pub fn open_files(
             _ => groups.push((format, files, cache)),
         }
     }
-    let open = |(format, files, cache): (_, Vec<_>, Cache)| -> Result<Arc<dyn Source>> {
+    let set = |(format, mut files, cache): (_, Vec<_>, Cache)| {
         if let Some(format) = format {
-            return Ok(Arc::new(TextSource::open(files, format, options, resources)?));
+            return Ok(FileSet::Text(files, format));
         }
-        let facts = cache.facts(&files, resources)?;
-        Ok(Arc::new(ParquetSource(
-            Dataset::new(files, facts, Schema::InferredFromAll, options.zone)?.undamaged()?.into(),
-        )))
+        let facts = cache.facts(&mut files, resources)?;
+        Ok(FileSet::Parquet(Dataset::new(files, facts, Schema::InferredFromAll, zone)?.undamaged()?.into()))
     };
-    groups.into_iter().map(open).collect()
+    groups.into_iter().map(set).collect()
 }
 
 fn find(
-    name: &str,
+    path: &Path,
     folder_at: &dyn Fn(&Path) -> Result<Folder>,
     resources: &Resources,
 ) -> Result<(Vec<DataFile>, Cache)> {
-    let (mut files, cache) = match Path::new(name) {
-        path if path.exists() && !path.is_file() && !path.is_dir() => {
-            refuse!("{name} is a pipe or a device, which can be read only once. Save it to a file first.")
-        }
-        path if path.exists() => {
-            let folder = folder_at(path)?;
-            (folder.snapshot(resources)?.listing.files, Cache::of(&folder))
-        }
-        _ => (matching(name, folder_at, resources)?, Cache::default()),
+    let name = path.to_string_lossy();
+    let (mut files, cache) = if path.exists() && !path.is_file() && !path.is_dir() {
+        refuse!("{name} is a pipe or a device, which can be read only once. Save it to a file first.")
+    } else if path.exists() || !is_glob(&name) {
+        let folder = folder_at(path)?;
+        (folder.snapshot(resources)?.listing.files, Cache::of(&folder))
+    } else {
+        (matching(&name, folder_at, resources)?, Cache::default())
     };
     files.retain(|file| file.size > 0);
     Ok((files, cache))
@@ -109,7 +149,10 @@ pub fn matching(
     let parts: Vec<_> = Path::new(pattern).components().collect();
     let (fixed, rest) =
         parts.split_at(parts.iter().take_while(|part| !is_glob(&part.as_os_str().to_string_lossy())).count());
-    let base = Path::new(".").join(fixed.iter().collect::<PathBuf>());
+    let base = match Path::new(pattern) {
+        url if is_url(url) => url.ancestors().nth(rest.len()).unwrap_or(url).to_owned(),
+        _ => Path::new(".").join(fixed.iter().collect::<PathBuf>()),
+    };
     let rest = rest.iter().collect::<PathBuf>().to_string_lossy().into_owned();
     let glob = glob::Pattern::new(&rest)
         .map_err(|cause| bucketry_layout::Error(format!("{pattern} is not a valid glob: {}", cause.msg)))?;
@@ -117,7 +160,7 @@ pub fn matching(
     let matches = |path: &str| {
         Path::new(path).ancestors().any(|path| !path.as_os_str().is_empty() && glob.matches_path_with(path, options))
     };
-    if rest.contains("**") || base.join("_SUCCESS").exists() {
+    if is_url(&base) || rest.contains("**") || base.join("_SUCCESS").exists() {
         return Ok(folder_at(&base)?
             .snapshot(resources)?
             .listing
@@ -165,7 +208,7 @@ fn format_of(file: &DataFile) -> Result<Option<Format>> {
             )
         }
         _ => {
-            let head = crate::read_at(&file.open()?, 0, file.size.min(64) as usize).doing("read", &file.location())?;
+            let head = file.open()?.read(0..file.size.min(64))?;
             match head.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&head).trim_ascii_start() {
                 [b'P', b'A', b'R', b'1', ..] => None,
                 [b'{' | b'[', ..] => Some(Format::Json),

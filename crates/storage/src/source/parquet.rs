@@ -7,6 +7,7 @@ use arrow::datatypes::Fields;
 use super::{Batches, Morsel, Morsels, Source};
 use crate::Result;
 use crate::dataset::{Dataset, Member};
+use crate::folder::read_ahead;
 use crate::parquet_file::{ParquetFile, Request};
 
 const BATCH_ROWS: usize = 1 << 16;
@@ -39,8 +40,8 @@ impl ParquetSource {
 
     fn row_groups<'a>(&'a self, member: &'a Member, columns: Arc<[usize]>) -> Result<Vec<Morsel<'a>>> {
         let file = ParquetFile::open(&member.file, Arc::default())?;
-        let groups = file.metadata().row_groups().iter().enumerate();
-        let runs = runs(groups.map(|(at, group)| (at, group.compressed_size() as u64)));
+        let size = |at: usize| (at, file.metadata().row_group(at).compressed_size() as u64);
+        let runs = runs(wanted(member, &file).into_iter().map(size));
         let total = runs.iter().map(|run| u128::from(run.1)).sum::<u128>().max(1);
         let morsel = |(groups, bytes): (Vec<usize>, u64)| {
             let (file, columns) = (file.clone(), columns.clone());
@@ -51,16 +52,21 @@ impl ParquetSource {
     }
 
     fn whole_files<'a>(&'a self, members: Vec<&'a Member>, weight: u64, columns: Arc<[usize]>) -> Morsel<'a> {
-        let batches = members.into_iter().flat_map(move |member| {
+        let members = read_ahead(members.into_iter().map(|member| (member, member.file.clone())));
+        let batches = members.flat_map(move |(member, file)| {
             let columns = columns.clone();
             let open = move || {
-                let file = ParquetFile::open(&member.file, Arc::default())?;
-                self.read(&file, member, &columns, (0..file.metadata().num_row_groups()).collect())
+                let file = ParquetFile::open(&file, Arc::default())?;
+                self.read(&file, member, &columns, wanted(member, &file))
             };
             Morsel::lazy(0, open).batches
         });
         Morsel { task: 0, weight, batches: Box::new(batches) }
     }
+}
+
+fn wanted(member: &Member, file: &ParquetFile) -> Vec<usize> {
+    member.row_groups.as_deref().map_or_else(|| (0..file.metadata().num_row_groups()).collect(), <[_]>::to_vec)
 }
 
 /// Groups small neighbours into runs of about [`MORSEL_BYTES`]. A large item stands alone.

@@ -1,9 +1,9 @@
 //! A text file as blocks of whole records, which threads then parse independently.
 
-use std::fs::File;
-use std::io::{Read, Seek};
+use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use bucketry_layout::{refuse, size};
 use encoding_rs_io::DecodeReaderBytesBuilder;
@@ -64,16 +64,16 @@ pub struct Blocks {
     /// What has been read and not yet handed out.
     pub pending: Block,
     reader: Box<dyn Read + Send>,
-    /// Shares its position with the reader.
-    file: File,
+    /// How much of the file the reader has taken.
+    position: Arc<AtomicU64>,
     counted: u64,
     started: bool,
 }
 
 impl Blocks {
     pub fn open(source: &DataFile, encoding: Option<&str>) -> Result<Self> {
-        let (file, path): (_, Arc<Path>) = (source.open()?, source.location().into());
-        let raw = file.try_clone().doing("open", &path)?;
+        let (position, path): (Arc<AtomicU64>, Arc<Path>) = (Arc::default(), source.location().into());
+        let raw = source.open()?.in_order(source.size, position.clone());
         let bytes: Box<dyn Read + Send> = match source.name().to_ascii_lowercase().rsplit('.').next() {
             Some("gz" | "gzip") => Box::new(flate2::read::MultiGzDecoder::new(raw)),
             Some("zst" | "zstd") => Box::new(zstd::Decoder::new(raw).doing("open", &path)?),
@@ -90,7 +90,7 @@ impl Blocks {
             DecodeReaderBytesBuilder::new().encoding(encoding).utf8_passthru(true).strip_bom(true).build(bytes),
         );
         let pending = Block { path, text: Vec::new(), position: 0, first_line: 1, weight: 0, is_last: false };
-        let mut blocks = Self { pending, reader, file, counted: 0, started: false };
+        let mut blocks = Self { pending, reader, position, counted: 0, started: false };
         blocks.fill(BLOCK.min(source.size as usize * 20 + 1024))?;
         Ok(blocks)
     }
@@ -154,7 +154,7 @@ impl Blocks {
         }
         self.started = true;
         let end = self.whole_records(boundary)?;
-        let read = self.file.stream_position().doing("read", &self.pending.path)?;
+        let read = self.position.load(Ordering::Relaxed);
         let rest = Block {
             path: self.pending.path.clone(),
             text: self.pending.text.split_off(end),

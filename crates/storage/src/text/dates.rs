@@ -6,7 +6,7 @@ use bucketry_layout::text::{self, Tz};
 use chrono::{NaiveDate, NaiveTime};
 
 /// The order of a date's numbers where the text does not show it.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum DateOrder {
     DayFirst,
     MonthFirst,

@@ -6,6 +6,8 @@ use arrow::array::ArrayRef;
 use arrow::datatypes::Fields;
 use bucketry_layout::{BucketSpec, Layout, MAX_BUCKETS, hash, names};
 
+use num_integer::gcd;
+
 use super::OrderCheck;
 use crate::dataset::Dataset;
 use crate::parquet_file::{ParquetFile, Request};
@@ -101,10 +103,6 @@ fn common_count(samples: &[(u32, &Batch)], key: &[usize], rows: usize, highest: 
     let mut counts = (highest + 1..=MAX_BUCKETS).filter(|&count| divisor.is_multiple_of(count.into()));
     let count = if hashes_seen.len() >= 24 { counts.next_back() } else { counts.next() };
     Ok(count.filter(|&count| hashes_seen.len() > 1 && f64::from(count).log2() * hashes_seen.len() as f64 >= 10.0))
-}
-
-fn gcd(left: u64, right: u64) -> u64 {
-    if right == 0 { left } else { gcd(right, left % right) }
 }
 
 /// Adds columns for as long as one puts the ties of the earlier ones in order. Key columns are tried first.

@@ -11,8 +11,17 @@ use crate::spool::{Cell, Unpacker};
 pub const ROW_GROUP_ROWS: usize = 1 << 20;
 const ROW_GROUP_BYTES: usize = 128 << 20;
 
-/// Encodes `chunk`, whose first row is row `first_row` of a cell of `cell_bytes` packed bytes.
-pub fn encode(job: &Job, chunk: &Cell, first_row: usize, cell_bytes: u64) -> Result<Vec<RowGroup>> {
+/// A clustered cell has this many row groups for filters to skip, unless that makes them smaller than the least.
+const CLUSTERED_GROUPS: usize = 128;
+const LEAST_CLUSTERED_ROWS: usize = 2048;
+
+/// Encodes `chunk`, whose first row is row `first_row` of a cell of so many packed bytes and rows.
+pub fn encode(
+    job: &Job,
+    chunk: &Cell,
+    first_row: usize,
+    (cell_bytes, cell_rows): (u64, usize),
+) -> Result<Vec<RowGroup>> {
     let (extents, codecs) = (chunk.load()?, &job.encoder.codecs);
     let pieces = Unpacker::new(&extents, codecs.len());
     let order = sorted_order(job, &pieces);
@@ -20,7 +29,7 @@ pub fn encode(job: &Job, chunk: &Cell, first_row: usize, cell_bytes: u64) -> Res
         let mut compressor = Compressor::new(job.encoder.compression)?;
         let mut groups: Vec<_> =
             ranges.iter().map(|range| RowGroup { rows: range.len(), chunks: Vec::new() }).collect();
-        for (index, codec) in codecs.iter().enumerate() {
+        for (index, codec) in codecs.iter().enumerate().take(job.encoder.fields.len()) {
             let column = pieces.column(index, codec);
             if let (None, [group]) = (&order, &mut groups[..])
                 && group.rows == pieces.rows
@@ -39,10 +48,12 @@ pub fn encode(job: &Job, chunk: &Cell, first_row: usize, cell_bytes: u64) -> Res
     };
 
     // Files end only between row groups. Groups of at most a sixth of the target bring a file within 10% of it.
-    let (target, limit) = (job.file_size(), (job.file_size() / 6).max(1));
+    let (target, limit) = (job.plan.file_size(), (job.plan.file_size() / 6).max(1));
     let mut needs_cuts = cell_bytes > target;
     let expected = chunk.bytes() as u64 * 2 / 3;
-    let parts = pieces.rows.div_ceil(ROW_GROUP_ROWS).max(chunk.bytes().div_ceil(ROW_GROUP_BYTES));
+    let clustered =
+        job.curve.as_ref().map(|_| (cell_rows / CLUSTERED_GROUPS).clamp(LEAST_CLUSTERED_ROWS, ROW_GROUP_ROWS));
+    let parts = pieces.rows.div_ceil(clustered.unwrap_or(ROW_GROUP_ROWS)).max(chunk.bytes().div_ceil(ROW_GROUP_BYTES));
     let parts = if needs_cuts { parts.max(expected.div_ceil(limit) as usize) } else { parts };
     let ranges = cut_at_record_limit(even_parts(0..pieces.rows, parts), first_row, job.plan.record_limit());
     let mut groups: Vec<_> = ranges.iter().cloned().zip(encode_all(&ranges)?).collect();

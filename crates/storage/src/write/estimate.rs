@@ -60,7 +60,7 @@ impl Survey {
         let morsels = counts.iter().map(|count| count.1).max().unwrap_or(0);
         let mut rows = HashMap::<u64, u64>::new();
         counts.into_iter().flat_map(|count| count.0).for_each(|(cell, count)| *rows.entry(cell).or_default() += count);
-        let mut cells: Vec<_> = rows.into_iter().map(|(cell, rows)| (router.place(cell).0, rows)).collect();
+        let mut cells: Vec<_> = rows.into_iter().map(|(cell, rows)| (router.place(cell).0.folder, rows)).collect();
         cells.sort();
 
         // The typical row lies in a cell of this many rows, and a file's bytes a row depend on that.
@@ -77,11 +77,8 @@ impl Survey {
 
     /// The bucket count for `--buckets auto`, from the size of the partition that the median row lies in.
     pub fn auto_buckets(&self, layout: &Layout) -> u32 {
-        let mut rows: Vec<u64> = self.folders(layout).iter().map(|folder| folder.rows).collect();
-        rows.sort_unstable();
-        let mut left = rows.iter().sum::<u64>() / 2;
-        let median = rows.into_iter().find(|&rows| left.checked_sub(rows).map(|rest| left = rest).is_none());
-        size::auto_buckets(self.bytes(median.unwrap_or(0)), layout.target_size.unwrap_or(size::DEFAULT_TARGET))
+        let rows = size::typical(self.folders(layout).iter().map(|folder| folder.rows).collect());
+        size::auto_buckets(self.bytes(rows), layout.target())
     }
 
     pub fn folders(&self, layout: &Layout) -> Vec<Forecast> {
@@ -108,7 +105,7 @@ fn encode_sample(
 ) -> Result<(u64, (u64, u64))> {
     let whole = Layout { target_size: Some(u64::MAX / 2), max_records_per_file: None, ..plan.layout.clone() };
     let plan = Plan { layout: whole, max_records_per_file: None, ..plan.clone() };
-    let job = Job::new(&plan, &Discard(0), resources)?;
+    let job = Job::new(&plan, &Discard(0), resources)?.clustering(source)?;
     let (mut filler, budget) = (Filler::default(), job.budget());
     let step = morsels.div_ceil(SAMPLED_MORSELS).max(1);
     let share = rows.div_ceil(morsels.div_ceil(step).max(1)).max(1);
@@ -121,16 +118,16 @@ fn encode_sample(
         {
             let rows = batch.rows.min(wanted);
             let columns: Vec<_> = batch.columns.iter().map(|array| array.slice(0, rows)).collect();
-            gatherer.push(&columns, vec![0; rows], &mut filler, &budget)?;
+            gatherer.push(&job.spooled(&Batch { columns, rows })?, vec![0; rows], &mut filler, &budget)?;
             wanted -= rows;
         }
         gatherer.flush(&mut filler, &budget)?;
     }
-    let series = std::sync::Arc::new(Series::new(String::new(), 0, 0));
+    let series = std::sync::Arc::new(Series::alone(&plan));
     let empty = series.write_empty(&job)?.iter().map(|file| file.bytes).sum();
     let mut sample = (0, 0);
     for task in series::tasks(&series, Filler::finish([filler]).into_values().collect()) {
-        sample = task.run(&job)?.iter().fold(sample, |sum, file| (sum.0 + file.bytes, sum.1 + file.rows));
+        sample = task.run(&job)?.iter().fold(sample, |sum, (file, _)| (sum.0 + file.bytes, sum.1 + file.rows));
     }
     Ok((empty, sample))
 }

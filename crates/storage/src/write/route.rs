@@ -2,11 +2,11 @@
 
 use arrow::array::{ArrayRef, UInt32Array};
 use arrow::compute::take;
-use bucketry_layout::{hash, partition, refuse, size};
+use bucketry_layout::{hash, partition};
 use hashbrown::HashMap;
 use parking_lot::Mutex;
 
-use super::Plan;
+use super::{Place, Plan};
 use crate::Result;
 use crate::column::{Codec, Distinct, Values};
 use crate::source::Batch;
@@ -21,6 +21,7 @@ pub struct Router<'a> {
 #[derive(Default)]
 struct Folders {
     names: Vec<String>,
+    fingerprints: Vec<u64>,
     ids: HashMap<String, u32>,
 }
 
@@ -40,10 +41,21 @@ impl<'a> Router<'a> {
         })
     }
 
-    /// The folder and the bucket or task of a cell.
-    pub fn place(&self, cell: u64) -> (String, u32) {
-        let folder = self.folders.lock().names.get((cell >> self.slot_bits()) as usize).cloned();
-        (folder.unwrap_or_default(), (cell & ((1 << self.slot_bits()) - 1)) as u32)
+    /// Where a cell's files lie, and the task in their names.
+    pub(super) fn place(&self, cell: u64) -> (Place, u32) {
+        let (folder, slot) = ((cell >> self.slot_bits()) as usize, (cell & ((1 << self.slot_bits()) - 1)) as u32);
+        let mut place = self.plan.places.get(folder).cloned().unwrap_or_else(|| Place {
+            folder: self.folders.lock().names.get(folder).cloned().unwrap_or_default(),
+            bucket: None,
+        });
+        place.bucket = place.bucket.or(self.plan.layout.buckets.as_ref().map(|_| slot));
+        let task = place.bucket.unwrap_or(self.plan.first_task + slot);
+        (place, task)
+    }
+
+    /// The cell of the rows of one of the plan's places that need no hashing.
+    pub(super) fn cell_of_place(&self, task: u32) -> u64 {
+        u64::from(task) << self.slot_bits()
     }
 
     /// Dense cell numbers sort in fewer passes.
@@ -55,15 +67,26 @@ impl<'a> Router<'a> {
         }
     }
 
-    pub fn cells(&self, batch: &Batch, task: u32) -> Result<Vec<u64>> {
+    /// For each row, which of `count` writers gets its cell. Every process gives the same answer, and the buckets
+    /// of a folder go to the writers in turn.
+    pub fn writers(&self, batch: &Batch, task: u32, count: usize) -> Result<Vec<usize>> {
+        let (cells, bits, folders) = (self.cells(batch, task)?, self.slot_bits(), self.folders.lock());
+        let first = |cell: u64| folders.fingerprints.get((cell >> bits) as usize).map_or(0, |hash| hash >> 24);
+        Ok(cells.into_iter().map(|cell| ((first(cell) + (cell & ((1 << bits) - 1))) % count as u64) as usize).collect())
+    }
+
+    pub(super) fn cells(&self, batch: &Batch, task: u32) -> Result<Vec<u64>> {
+        let place = self.plan.places.get(task as usize);
+        let base = place.map_or(0, |_| self.cell_of_place(task));
         let mut cells = match &self.plan.layout.buckets {
-            Some(buckets) => {
+            Some(buckets) if place.is_none_or(|place| place.bucket.is_none()) => {
                 let keys: Vec<_> = self.bucket_by.iter().map(|&at| batch.columns[at].clone()).collect();
-                hash::buckets(&keys, batch.rows, buckets.count())?.into_iter().map(u64::from).collect()
+                let buckets = hash::buckets(&keys, batch.rows, buckets.count())?;
+                buckets.into_iter().map(|bucket| base | u64::from(bucket)).collect()
             }
-            None => vec![if self.plan.follows_tasks { task.into() } else { 0 }; batch.rows],
+            _ => vec![if self.plan.follows_tasks { task.into() } else { base }; batch.rows],
         };
-        if !self.partition_by.is_empty() && batch.rows > 0 {
+        if !self.partition_by.is_empty() && place.is_none() && batch.rows > 0 {
             let arrays: Vec<_> = self.partition_by.iter().map(|(at, _)| batch.columns[*at].clone()).collect();
             let distinct = self.distinct(&arrays)?;
             let (folders, bits) = (self.folder_ids(&arrays, distinct.rows)?, self.slot_bits());
@@ -98,21 +121,18 @@ impl<'a> Router<'a> {
         let (rows, columns) = (UInt32Array::from(rows), &self.plan.layout.partition_by);
         let values = arrays.iter().map(|array| take(array, &rows, None)).collect::<Result<Vec<_>, _>>()?;
         let names = partition::folders(columns, &values, self.plan.zone)?;
-        let Folders { names: known, ids } = &mut *self.folders.lock();
+        let Folders { names: known, fingerprints, ids } = &mut *self.folders.lock();
         let id = |name: String| {
             *ids.entry(name).or_insert_with_key(|name| {
                 known.push(name.clone());
+                fingerprints
+                    .push(bucketry_layout::names::fingerprint(name.as_bytes()).wrapping_mul(0x9e37_79b9_7f4a_7c15));
                 known.len() as u32 - 1
             })
         };
         let found = names.into_iter().map(id).collect();
         if known.len() > self.plan.max_partitions {
-            let columns = columns.join(",");
-            refuse!(
-                "partitioning by {columns} makes more than {} folders, each with tiny files. A column with so many \
-                 values suits buckets: use --bucket-by {columns} --buckets auto, or raise --max-partitions.",
-                size::count(self.plan.max_partitions as u64)
-            );
+            return Err(self.plan.too_many_partitions());
         }
         Ok(found)
     }

@@ -9,17 +9,18 @@ use parquet::errors::ParquetError;
 use parquet::file::metadata::KeyValue;
 use parquet::file::writer::SerializedFileWriter;
 
-use super::{Job, StagedFile, WrittenFile, chunk};
+use super::{Copies, Job, Place, Plan, StagedFile, WrittenFile, chunk};
 use crate::encode::RowGroup;
-use crate::parquet_file::SPARK_SCHEMA_KEY;
+use crate::parquet_file::{ParquetFile, SPARK_SCHEMA_KEY};
 use crate::spool::Cell;
 use crate::{Error, Result};
 
 pub struct Series<'a> {
-    folder: String,
-    /// The bucket, or else the task.
-    slot: u32,
-    packed_bytes: u64,
+    place: Place,
+    task: u32,
+    /// The cell's packed bytes, with those of the copies, and its rows.
+    size: (u64, usize),
+    copies: Copies,
     state: Mutex<State<'a>>,
     turn: Condvar,
 }
@@ -37,6 +38,8 @@ struct OpenFile<'a> {
     name: String,
     writer: SerializedFileWriter<BufWriter<Box<dyn StagedFile + 'a>>>,
     rows: u64,
+    /// How many of its row groups were copied.
+    copied: usize,
     /// With an estimate of the footer.
     bytes: u64,
 }
@@ -71,17 +74,28 @@ impl<'a> Task<'a> {
     }
 
     /// Returns the files that this chunk completed.
-    pub fn run(mut self, job: &Job<'a>) -> Result<Vec<WrittenFile>> {
+    pub fn run(mut self, job: &Job<'a>) -> Result<Vec<(WrittenFile, usize)>> {
         let series = self.series.clone();
-        let groups = chunk::encode(job, &std::mem::take(&mut self.chunk), self.first_row, series.packed_bytes)?;
+        let groups = chunk::encode(job, &std::mem::take(&mut self.chunk), self.first_row, series.size)?;
         let mut state = series.state.lock();
         series.turn.wait_while(&mut state, |state| state.next_row != self.first_row && !state.failed);
         let mut files = Vec::new();
         if state.failed {
             return Ok(files);
         }
+        for (file, row_groups) in series.copies.iter().filter(|_| self.first_row == 0) {
+            let mut file = ParquetFile::open_footer(file)?;
+            file.load_page_index()?;
+            for &row_group in row_groups {
+                files.extend(series.append(job, &mut state, job.encoder.copy(&file, row_group)?)?);
+                state.open.iter_mut().for_each(|open| open.copied += 1);
+                job.resources.check_cancelled()?;
+            }
+        }
         for group in groups {
+            let rows = group.rows;
             files.extend(series.append(job, &mut state, group)?);
+            state.next_row += rows;
         }
         if self.is_last {
             files.extend(series.close(job, &mut state)?);
@@ -100,21 +114,24 @@ impl Drop for Task<'_> {
 }
 
 impl<'a> Series<'a> {
-    pub fn new(folder: String, slot: u32, packed_bytes: u64) -> Self {
-        Self { folder, slot, packed_bytes, state: Mutex::default(), turn: Condvar::new() }
+    pub fn new(place: Place, task: u32, cell: &Cell, copies: Copies) -> Self {
+        let size = (cell.bytes() as u64 + copies.iter().map(|(file, _)| file.size).sum::<u64>(), cell.rows());
+        Self { place, task, size, copies, state: Mutex::default(), turn: Condvar::new() }
+    }
+
+    /// The files of the table's first cell, for rows that were not routed.
+    pub fn alone(plan: &Plan) -> Self {
+        let place = Place { folder: String::new(), bucket: plan.layout.buckets.as_ref().map(|_| 0) };
+        Self::new(place, 0, &Cell::default(), Copies::new())
     }
 
     pub fn write_empty(&self, job: &Job<'a>) -> Result<Vec<WrittenFile>> {
         let mut state = State { open: Some(self.open(job, 0, 0)?), ..State::default() };
-        Ok(self.close(job, &mut state)?.into_iter().collect())
-    }
-
-    fn bucket(&self, job: &Job) -> Option<u32> {
-        job.plan.layout.buckets.as_ref().map(|_| self.slot)
+        Ok(self.close(job, &mut state)?.into_iter().map(|(file, _)| file).collect())
     }
 
     fn path(&self, name: &str) -> String {
-        if self.folder.is_empty() { name.to_owned() } else { format!("{}/{name}", self.folder) }
+        if self.place.folder.is_empty() { name.to_owned() } else { format!("{}/{name}", self.place.folder) }
     }
 
     fn failure(&self, name: &str, cause: ParquetError) -> Error {
@@ -127,21 +144,22 @@ impl<'a> Series<'a> {
     }
 
     fn open(&self, job: &Job<'a>, counter: usize, first_bytes: u64) -> Result<OpenFile<'a>> {
-        let name = names::data_file(self.slot, &job.id, self.bucket(job), counter, job.encoder.compression);
+        let name = names::data_file(self.task, &job.plan.id, self.place.bucket, counter, job.encoder.compression);
         let sink = BufWriter::with_capacity(
             first_bytes.clamp(1 << 13, 1 << 18) as usize,
             job.stage.create(&self.path(&name))?,
         );
         let writer = job.encoder.start_file(sink).map_err(|cause| self.failure(&name, cause))?;
-        Ok(OpenFile { name, writer, rows: 0, bytes: 500 + 30 * job.encoder.fields.len() as u64 })
+        Ok(OpenFile { name, writer, rows: 0, copied: 0, bytes: 500 + 30 * job.encoder.fields.len() as u64 })
     }
 
     /// Appends a row group, first ending the open file if that leaves it nearer to the target.
-    fn append(&self, job: &Job<'a>, state: &mut State<'a>, group: RowGroup) -> Result<Option<WrittenFile>> {
+    fn append(&self, job: &Job<'a>, state: &mut State<'a>, group: RowGroup) -> Result<Option<(WrittenFile, usize)>> {
         let bytes = group.bytes() + group.footer_bytes();
         let at_record_limit =
             job.plan.record_limit().is_some_and(|limit| (state.next_row as u64).is_multiple_of(limit));
-        let is_full = state.open.as_ref().is_some_and(|file| file.bytes + bytes / 2 > job.file_size());
+        let counted = if job.plan.has_ceiling() { bytes } else { bytes / 2 };
+        let is_full = state.open.as_ref().is_some_and(|file| file.bytes + counted > job.plan.file_size());
         let closed = if at_record_limit || is_full { self.close(job, state)? } else { None };
         let file = match &mut state.open {
             Some(file) => file,
@@ -151,20 +169,20 @@ impl<'a> Series<'a> {
             }
         };
         (file.rows, file.bytes) = (file.rows + group.rows as u64, file.bytes + bytes);
-        state.next_row += group.rows;
+
         group.append_to(&mut file.writer).map_err(|cause| self.failure(&file.name, cause))?;
         Ok(closed)
     }
 
-    fn close(&self, job: &Job, state: &mut State) -> Result<Option<WrittenFile>> {
-        let Some(OpenFile { name, mut writer, rows, .. }) = state.open.take() else { return Ok(None) };
-        writer.append_key_value_metadata(job.stamp.entry(&name, rows, self.bucket(job)));
+    fn close(&self, job: &Job, state: &mut State) -> Result<Option<(WrittenFile, usize)>> {
+        let Some(OpenFile { name, mut writer, rows, copied, .. }) = state.open.take() else { return Ok(None) };
+        writer.append_key_value_metadata(job.stamp.entry(&name, rows, self.place.bucket));
         if job.encoder.needs_spark_schema() {
             let schema = types::schema_to_json(&job.encoder.fields).to_string();
             writer.append_key_value_metadata(KeyValue::new(SPARK_SCHEMA_KEY.to_owned(), schema));
         }
         let sink = writer.into_inner().and_then(|sink| Ok(sink.into_inner().map_err(|error| error.into_error())?));
         let bytes = sink.map_err(|cause| self.failure(&name, cause))?.finish()?;
-        Ok(Some(WrittenFile { path: self.path(&name), rows, bytes }))
+        Ok(Some((WrittenFile { path: self.path(&name), rows, bytes }, copied)))
     }
 }

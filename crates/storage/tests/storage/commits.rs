@@ -47,7 +47,13 @@ fn folder(root: &Path, fault: Option<Fault>) -> Folder {
 fn ids(files: &[DataFile]) -> Vec<i64> {
     let mut ids: Vec<_> = files
         .iter()
-        .flat_map(|file| read(file.open().unwrap()).column(0).as_primitive::<Int64Type>().values().to_vec())
+        .flat_map(|file| {
+            read(std::fs::File::open(file.staged.as_deref().unwrap_or(&file.location())).unwrap())
+                .column(0)
+                .as_primitive::<Int64Type>()
+                .values()
+                .to_vec()
+        })
         .collect();
     ids.sort_unstable();
     ids
@@ -116,8 +122,10 @@ fn a_failure_at_any_step_leaves_the_old_table_or_the_new() {
                 }
 
                 // The recovery is cut off too, a step later each time, until it gets through.
-                let recovery =
-                    |at| folder(&root, Some(failing(at, true, can_exchange, Arc::default()))).vacuum(&|_| Ok(()));
+                let recovery = |at| {
+                    folder(&root, Some(failing(at, true, can_exchange, Arc::default())))
+                        .vacuum(&|_| Ok(()), &resources())
+                };
                 for _ in (0..).step_by(7).take_while(|&at| recovery(at).is_err()) {
                     assert_eq!(as_we_read(&root), expected, "{case}");
                 }
@@ -160,7 +168,7 @@ fn another_tools_overwrite_after_a_crash_stands() {
     std::fs::create_dir_all(root.join("p=1")).unwrap();
     std::fs::rename(foreign_file(place.path()), root.join("p=1/theirs.parquet")).unwrap();
     assert_eq!(as_we_read(&root), [501]);
-    folder(&root, None).vacuum(&|_| Ok(())).unwrap();
+    folder(&root, None).vacuum(&|_| Ok(()), &resources()).unwrap();
     assert_eq!(as_others_read(&root), [501]);
 }
 
@@ -168,8 +176,9 @@ fn another_tools_overwrite_after_a_crash_stands() {
 fn a_live_writers_staged_files_survive_a_vacuum() {
     let (_place, root) = old_table();
     let same = root.clone();
-    let vacuum =
-        before("write", move || folder(&same, None).vacuum(&|_| Ok(())).map(drop).map_err(std::io::Error::other));
+    let vacuum = before("write", move || {
+        folder(&same, None).vacuum(&|_| Ok(()), &resources()).map(drop).map_err(std::io::Error::other)
+    });
     Mode::Append.run(&folder(&root, vacuum)).unwrap();
     assert_eq!(as_others_read(&root), Mode::Append.result());
 }

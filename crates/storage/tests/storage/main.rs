@@ -38,9 +38,11 @@ fn commit(
 ) -> Result<Vec<WrittenFile>> {
     let source = Stream::new(rows.schema().fields(), std::iter::once(Ok((0, rows.clone()))))?;
     let plan = Plan::new(rows.schema().fields(), layout.clone(), Tz::UTC)?;
-    let transaction = folder.begin(&|_| Ok(()))?;
-    let files = write::write(&source, &plan, &transaction, resources)?;
-    transaction.commit(|| Ok::<_, Error>(Some(decide(folder.list(resources)?.files))))?;
+    folder.vacuum(&|_| Ok(()), resources)?;
+    let transaction = folder.begin(&|_| Ok(()), resources)?;
+    let stager = transaction.ticket().stager(false, resources)?;
+    let files = write::write(&source, &plan, &stager, resources)?;
+    transaction.commit(vec![stager.finish()?], || Ok::<_, Error>(Some(decide(folder.list(resources)?.files))))?;
     Ok(files)
 }
 

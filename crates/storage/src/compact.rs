@@ -1,0 +1,172 @@
+//! Rewrites groups of files, and proves that the new files hold the same rows before anything is committed.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use arrow::datatypes::Fields;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use crate::dataset::{Dataset, Member, Members};
+use crate::digest::Checksum;
+use crate::facts::Facts;
+use crate::folder::{Staged, Stager, Ticket};
+use crate::parquet_file::ParquetFile;
+use crate::source::{Morsel, Morsels, ParquetSource};
+use crate::write::{self, Copies, Place, Plan, WrittenFile};
+use crate::{Error, Resources, Result, Source};
+
+/// Files whose rows are written anew together.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Group {
+    pub place: Place,
+    /// Tells apart the groups of one place whose rows hash to different buckets.
+    pub unit: Option<u32>,
+    pub members: Members,
+}
+
+impl Group {
+    pub fn bytes(&self) -> u64 {
+        self.members.0.iter().map(|member| member.file.size).sum()
+    }
+
+    /// Whether the files of both would get the same names in one write.
+    pub fn collides_with(&self, other: &Self) -> bool {
+        self.place == other.place && self.unit == other.unit
+    }
+}
+
+/// The files that a part of a write has staged.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Outcome {
+    pub files: Vec<WrittenFile>,
+    pub staged: Staged,
+    pub row_groups_copied: u64,
+}
+
+/// The rows of each group as a task, summed as they pass.
+struct Tallied {
+    fields: Fields,
+    groups: Vec<ParquetSource>,
+    sums: bool,
+    /// Of the latest reading.
+    checksum: Mutex<Checksum>,
+}
+
+impl Tallied {
+    fn new(fields: &Fields, groups: impl Iterator<Item = Vec<Member>>) -> Self {
+        let groups = groups.map(|members| ParquetSource(Dataset::of_members(fields.clone(), members).into())).collect();
+        Self { fields: fields.clone(), groups, sums: true, checksum: Mutex::default() }
+    }
+}
+
+impl Source for Tallied {
+    fn fields(&self) -> Fields {
+        self.fields.clone()
+    }
+
+    fn morsels(&self, columns: &[usize]) -> Result<Morsels<'_>> {
+        *self.checksum.lock() = Checksum::default();
+        let groups = self.groups.iter().map(|group| group.morsels(columns)).collect::<Result<Vec<_>>>()?;
+        Ok(Box::new(groups.into_iter().zip(0..).flat_map(move |(morsels, task)| {
+            morsels.map(move |morsel| {
+                Ok(Morsel { task, ..morsel? }.map(|batch| {
+                    if self.sums {
+                        let checksum = Checksum::of(&batch)?;
+                        self.checksum.lock().add(checksum);
+                    }
+                    Ok(batch)
+                }))
+            })
+        })))
+    }
+
+    fn weight(&self) -> Option<u64> {
+        self.groups.iter().map(Source::weight).sum()
+    }
+}
+
+/// Takes the row groups that can be copied as they are out of a group's members.
+fn take_copies(plan: &Plan, group: &mut Group, resources: &Resources) -> Result<Copies> {
+    let (layout, members) = (&plan.layout, &mut group.members.0);
+    let is_routed = layout.buckets.is_some() && group.place.bucket.is_none();
+    if is_routed || layout.is_ordered() || layout.max_records_per_file.is_some() {
+        return Ok(Copies::new());
+    }
+    // A file can end only between row groups, so where there will be several files, a large group would miss the target.
+    let (target, total) = (plan.file_size(), members.iter().map(|member| member.file.size).sum::<u64>());
+    let sizes = (layout.target() / 32).min(8 << 20)..=if total <= target { target } else { target / 6 };
+    let large: Vec<_> = members.iter_mut().filter(|member| member.file.size >= *sizes.start()).collect();
+    if large.is_empty() {
+        return Ok(Copies::new());
+    }
+    let encoder = plan.encoder()?;
+    let copies = resources.map(large, |member| {
+        let file = ParquetFile::open_footer(&member.file)?;
+        let (copied, encoded): (Vec<_>, Vec<_>) = (0..file.metadata().num_row_groups()).partition(|&at| {
+            sizes.contains(&(file.metadata().row_group(at).compressed_size() as u64)) && encoder.can_copy(&file, at)
+        });
+        member.row_groups = Some(encoded.into());
+        Ok((member.file.clone(), copied))
+    })?;
+    Ok(copies.into_iter().filter(|(_, row_groups)| !row_groups.is_empty()).collect())
+}
+
+/// `plan` has the table's columns and layout. With `checks`, the new files are read again and compared.
+pub fn compact(
+    plan: &Plan,
+    mut groups: Vec<Group>,
+    ticket: &Ticket,
+    checks: bool,
+    resources: &Resources,
+) -> Result<Outcome> {
+    let expected: u64 = groups.iter().flat_map(|group| &group.members.0).map(|member| member.facts.rows).sum();
+    let plan = Plan {
+        places: groups.iter().map(|group| group.place.clone()).collect(),
+        id: uuid::Uuid::new_v4().to_string(),
+        ..plan.clone()
+    };
+    let copies = groups.iter_mut().map(|group| take_copies(&plan, group, resources)).collect::<Result<Vec<_>>>()?;
+    let source = Tallied::new(&plan.stored_fields(), groups.into_iter().map(|group| group.members.0));
+    let source = Tallied { sums: checks, ..source };
+    let stager = ticket.stager(checks, resources)?;
+    let written = write::write_after_copies(&source, &plan, copies, &stager, resources)?;
+
+    let copied: BTreeMap<_, _> = written.iter().map(|(file, copied)| (file.path.as_str(), *copied)).collect();
+    if checks {
+        let (rows, checksum) = read_back(&stager, &copied, &source.fields, resources)?;
+        if (rows, checksum) != (expected, *source.checksum.lock()) {
+            return Err(Error::Mismatch { read: expected, written: rows });
+        }
+    }
+    let row_groups_copied = copied.values().sum::<usize>() as u64;
+    Ok(Outcome {
+        files: written.into_iter().map(|(file, _)| file).collect(),
+        staged: stager.finish()?,
+        row_groups_copied,
+    })
+}
+
+/// The rows that the footers count, and the checksum of the row groups that follow the copied ones.
+fn read_back(
+    stager: &Stager,
+    copied: &BTreeMap<&str, usize>,
+    fields: &Fields,
+    resources: &Resources,
+) -> Result<(u64, Checksum)> {
+    let members = resources.map(stager.read_back()?, |file| {
+        let facts = Facts::read(&file)?;
+        let encoded: Arc<[usize]> =
+            (copied.get(file.path.as_str()).map_or(0, |&count| count)..facts.row_groups as usize).collect();
+        Ok(Member { file, facts, partition: 0, row_groups: Some(encoded) })
+    })?;
+    let rows = members.iter().map(|member| member.facts.rows).sum();
+    let source = Tallied::new(fields, std::iter::once(members));
+    resources.observer.stage("checking", source.weight());
+    resources.fold(source.morsels(&(0..fields.len()).collect::<Vec<_>>())?, |(): &mut (), _, mut morsel| {
+        morsel.batches.try_for_each(|batch| batch.map(drop))?;
+        resources.observer.advance(morsel.weight);
+        Ok(())
+    })?;
+    Ok((rows, *source.checksum.lock()))
+}

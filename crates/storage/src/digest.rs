@@ -1,0 +1,113 @@
+//! Hashes of values that do not depend on how an array holds them, and a checksum of rows in any order.
+//!
+//! They are compared only within one process.
+
+use std::hash::BuildHasher;
+
+use arrow::array::{Array, ArrayRef, AsArray};
+use arrow::compute::cast;
+use arrow::datatypes::{ArrowNativeType, DataType, Decimal128Type};
+use arrow::row::{RowConverter, SortField};
+use foldhash::fast::FixedState;
+
+use crate::Result;
+use crate::source::Batch;
+
+const NULL: u64 = 0x6a09_e667_f3bc_c908;
+const ODD: u64 = 0x9e37_79b9_7f4a_7c15;
+
+/// A number for each value. Equal values get equal numbers, as a dictionary, a view or a narrow decimal too.
+pub fn numbers(array: &ArrayRef) -> Result<Vec<u64>> {
+    fn widen<T: ArrowNativeType + Into<i64>>(array: &ArrayRef) -> Vec<u64> {
+        array.to_data().buffer::<T>(0)[..array.len()].iter().map(|&value| value.into().cast_unsigned()).collect()
+    }
+    let hash = |bytes: &[u8]| FixedState::default().hash_one(bytes);
+    let mut numbers = match (array.data_type(), array.data_type().primitive_width()) {
+        (DataType::Dictionary(..), _) => {
+            let dictionary = array.as_any_dictionary();
+            let (entries, keys) = (numbers(dictionary.values())?, cast(dictionary.keys(), &DataType::Int32)?);
+            let keys = keys.to_data();
+            keys.buffer::<u32>(0)[..array.len()].iter().map(|&key| *entries.get(key as usize).unwrap_or(&0)).collect()
+        }
+        (DataType::Boolean, _) => array.as_boolean().values().iter().map(u64::from).collect(),
+        (_, Some(1)) => widen::<i8>(array),
+        (_, Some(2)) => widen::<i16>(array),
+        (_, Some(4)) => widen::<i32>(array),
+        (_, Some(8)) => widen::<i64>(array),
+        (DataType::Decimal128(..), _) => {
+            let number =
+                |&value: &i128| i64::try_from(value).map_or_else(|_| hash(&value.to_le_bytes()), i64::cast_unsigned);
+            array.as_primitive::<Decimal128Type>().values().iter().map(number).collect()
+        }
+        (DataType::Utf8 | DataType::Utf8View | DataType::Binary | DataType::BinaryView, _) => {
+            let binary = cast(array, &DataType::Binary)?;
+            let binary = binary.as_binary::<i32>();
+            binary.offsets().windows(2).map(|ends| hash(&binary.values()[ends[0] as usize..ends[1] as usize])).collect()
+        }
+        (other, _) => {
+            let rows =
+                RowConverter::new(vec![SortField::new(other.clone())])?.convert_columns(std::slice::from_ref(array))?;
+            rows.iter().map(|row| hash(row.data())).collect()
+        }
+    };
+    if let Some(nulls) = array.logical_nulls().filter(|nulls| nulls.null_count() > 0) {
+        (!nulls.inner()).set_indices().for_each(|row| numbers[row] = NULL);
+    }
+    Ok(numbers)
+}
+
+/// A hash of each row.
+pub fn rows(columns: &[ArrayRef], count: usize) -> Result<Vec<u64>> {
+    let mut hashes = vec![0u64; count];
+    for array in columns {
+        for (hash, number) in hashes.iter_mut().zip(numbers(array)?) {
+            let mixed = (*hash ^ number).wrapping_mul(ODD);
+            *hash = mixed ^ (mixed >> 32);
+        }
+    }
+    Ok(hashes)
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Checksum {
+    pub rows: u64,
+    sum: u64,
+}
+
+impl Checksum {
+    pub fn of(batch: &Batch) -> Result<Self> {
+        Ok(Self {
+            rows: batch.rows as u64,
+            sum: rows(&batch.columns, batch.rows)?.into_iter().fold(0, u64::wrapping_add),
+        })
+    }
+
+    pub fn add(&mut self, other: Self) {
+        *self = Self { rows: self.rows + other.rows, sum: self.sum.wrapping_add(other.sum) };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use arrow::array::{DictionaryArray, Int64Array, StringArray};
+    use arrow::datatypes::Int32Type;
+
+    use super::*;
+
+    fn checksum(ids: &[Option<i64>], names: ArrayRef) -> Checksum {
+        Checksum::of(&Batch { rows: ids.len(), columns: vec![Arc::new(Int64Array::from(ids.to_vec())), names] })
+            .unwrap()
+    }
+
+    #[test]
+    fn a_checksum_ignores_order_and_form_but_not_which_values_share_a_row() {
+        let plain = |names: [&str; 3]| Arc::new(StringArray::from(names.to_vec()));
+        let original = checksum(&[Some(1), Some(0), None], plain(["a", "b", "c"]));
+        let coded: DictionaryArray<Int32Type> = ["c", "a", "b"].into_iter().collect();
+        assert_eq!(checksum(&[None, Some(1), Some(0)], Arc::new(coded)), original);
+        assert_ne!(checksum(&[Some(1), Some(0), None], plain(["b", "a", "c"])), original);
+        assert_ne!(checksum(&[Some(1), Some(0), Some(0)], plain(["a", "b", "c"])), original);
+    }
+}
