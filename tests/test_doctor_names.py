@@ -39,7 +39,7 @@ def test_the_page_has_its_three_charts_and_findings_and_loads_nothing(lake):
     appended(lake, "t", "--partition-by", "p", "--bucket-by", "k", "--buckets", 4)
     shown = page(lake, "t")
     assert all(word in shown.text.lower() for word in ("size", "partition", "bucket", "p=2"))
-    assert shown.source.count("<svg") >= 3
+    assert any(name == "title" and "bucket 3" in value for name, value in shown.attributes)
     assert finding(lake, "t", "small-files")["command"] in shown.text
     links = [value for name, value in shown.attributes if name in ("src", "href", "xlink:href")]
     assert all(link.startswith(("#", "data:")) for link in links), links

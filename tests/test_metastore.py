@@ -203,19 +203,19 @@ def test_a_table_that_does_not_track_its_partitions_is_read_by_listing(shared, l
 
 
 def test_a_rewrite_switches_folders_and_keeps_the_old_one_until_vacuum(shared, lake):
-    lake.write(numbered(0, 200), T, *LAYOUT)
+    lake.write(numbered(0, 200), T, *BUCKETS)
     shared.spark.sql("ALTER TABLE t SET TBLPROPERTIES ('steward' = 'payments', 'comment' = 'All payments')")
     old, before = shared.folder(), shared.details()
     files = contents(old)
     planned_before = shared.spark.sql("SELECT id FROM t WHERE k = 7 GROUP BY k, id")
     plan(planned_before)
 
-    lake.run("rewrite", T, "--buckets", 3, "--partition-by", "")
+    assert "REFRESH TABLE" in lake.run("rewrite", T, "--buckets", 3, "--partition-by", "p").stderr
     new, after = shared.folder(), shared.details()
     assert new != old and new.parent == old.parent
     assert contents(old) == files
     assert sorted(row.id for row in planned_before.collect()) == [7, 57, 107, 157]
-    assert sorted(map(bucket_of, data_files(new))) == [0, 1, 2]
+    assert set(map(bucket_of, data_files(new))) == {0, 1, 2}
     assert all(after[name] == before[name] for name in ("Owner", "Created Time", "Comment", "Type"))
     assert "steward=payments" in after["Table Properties"]
 

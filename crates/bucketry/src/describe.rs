@@ -99,6 +99,8 @@ impl Description {
         );
         options.extend(layout.max_records_per_file.map(|count| format!("maxRecordsPerFile '{count}'")));
         options.extend(layout.target_size.filter(|_| !for_spark).map(|bytes| format!("targetSize '{bytes}'")));
+        let curve = bucketry_layout::names::comma_list(&layout.cluster_by);
+        options.extend((!for_spark && !curve.is_empty()).then(|| format!("clusterBy {}", literal(&curve))));
         lines.extend((!options.is_empty()).then(|| format!("OPTIONS ({})", options.join(", "))));
         lines.extend(
             (!layout.partition_by.is_empty()).then(|| format!("PARTITIONED BY ({})", list(&layout.partition_by))),

@@ -65,3 +65,7 @@ pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// The stack that a thread needs to plan a statement at the limits of nesting.
 pub const STACK_SIZE: usize = 256 << 20;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/rust.md")]
+struct Manual;

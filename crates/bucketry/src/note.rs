@@ -97,6 +97,10 @@ impl Lake {
         };
         let Some(new) = folder_of(note.entry.as_ref())? else { return Ok(false) };
         let now = folder_of(catalog.get(&note.name)?.as_ref())?;
+        // A metastore changes some tables only by dropping and creating them, and a writer may die in between.
+        if now.is_none() && new.retired()?.is_some() && new.list(self.resources())?.exists {
+            return Ok(true);
+        }
         if now.is_some_and(|now| now.root() == retired.folder.root()) && retired.is_unchanged(self.resources())? {
             new.keep_retired(retired)?;
             new.seal()?;

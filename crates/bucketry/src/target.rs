@@ -91,7 +91,24 @@ impl Lake {
     pub(crate) fn missing_table(&self, name: &TableName) -> Error {
         let known = self.catalog().tables(&name.database).unwrap_or_default();
         let known: Vec<_> = known.iter().take(10).map(|known| known.table.as_str()).collect();
+        let bare = name.table.as_str();
+        let databases = if name.database == Default::default() {
+            self.catalog().databases().unwrap_or_default()
+        } else {
+            Vec::new()
+        };
+        let has_table = |database: &&bucketry_catalog::Name| {
+            self.catalog().tables(database).is_ok_and(|all| all.iter().any(|other| other.table == name.table))
+        };
+        let path = [name.to_string(), bare.to_owned()].into_iter().find(|path| Path::new(path).exists());
         let hint = match (known.is_empty(), self.catalog().metastore()) {
+            _ if let Some(path) = path => format!("For the file or folder, write ./{path}"),
+            _ if databases.contains(&name.table) => {
+                format!("{bare} is a database; name one of its tables, as {bare}.NAME")
+            }
+            _ if let Some(database) = databases.iter().take(10).find(has_table) => {
+                format!("There is {database}.{bare}")
+            }
             (true, None) => "Is --warehouse right?".to_owned(),
             (true, Some(_)) => "Is --metastore right?".to_owned(),
             (false, _) => format!("{} has: {}", name.database, known.join(", ")),

@@ -170,6 +170,12 @@ impl Lake {
         if prepared.new_root.is_some() && folder.retired()?.is_none() {
             return Err(prepared.conflict().into());
         }
+        if prepared.new_root.is_some() {
+            self.warn(format!(
+                "a Spark session that has already used {0} remembers its old layout. Run REFRESH TABLE {0} there.",
+                existing.target
+            ));
+        }
         // Readers can do without it.
         let _ = Cache::share(&folder, resources);
         if prepared.changes_placement() && prepared.new_root.is_none() {

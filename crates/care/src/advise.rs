@@ -38,8 +38,9 @@ pub struct Column {
 #[derive(Debug, Clone, Default)]
 pub struct Subject {
     pub name: String,
-    /// As `write` takes them.
-    pub sources: Vec<String>,
+    /// As `write` takes it, and the options that it needs there.
+    pub source: String,
+    pub options: Vec<String>,
     /// Whether it is in the catalog, and if so whether it is external.
     pub is_external: Option<bool>,
     pub layout: Layout,
@@ -108,11 +109,11 @@ pub fn advise(subjects: &[Subject], workload: Option<&Workload>, circumstances: 
     let finish = |(table, mut choice): (usize, Choice)| {
         adviser.order(table, &mut choice);
         if workload.is_none() && !adviser.is_tiny(table) {
-            choice
-                .reasons
-                .push("With no --queries, what is joined and filtered was guessed from names and types.".into());
+            choice.reasons.push("With no --queries, the one query above was guessed from names and types.".into());
         }
-        adviser.conclude(&subjects[table], choice, adviser.is_tiny(table))
+        let is_used = |column| adviser.workload.of((table, column)).next().is_some();
+        let is_read = workload.is_none() || (0..subjects[table].columns.len()).any(is_used);
+        adviser.conclude(&subjects[table], choice, adviser.is_tiny(table), is_read)
     };
     choices.into_iter().enumerate().map(finish).collect()
 }
@@ -194,7 +195,7 @@ impl Adviser<'_> {
         });
     }
 
-    fn conclude(&self, subject: &Subject, mut choice: Choice, is_tiny: bool) -> Advice {
+    fn conclude(&self, subject: &Subject, mut choice: Choice, is_tiny: bool, is_read: bool) -> Advice {
         let names =
             |columns: &[usize]| -> Vec<_> { columns.iter().map(|&at| subject.columns[at].name.clone()).collect() };
         let (order, key) = (names(&choice.order), names(choice.key.as_slice()));
@@ -213,6 +214,7 @@ impl Adviser<'_> {
             && has.cluster_by == layout.cluster_by;
         let alone = match () {
             () if is_tiny => Some(format!("at {} it is read whole, or broadcast, in no time", format(subject.bytes))),
+            () if !is_read => Some(format!("no query joins, groups or filters a table called {}", subject.name)),
             () if choice.saved_seconds == 0.0 => {
                 Some("no join, grouping or filter would gain from another layout".to_owned())
             }
@@ -225,7 +227,7 @@ impl Adviser<'_> {
         choice.reasons.extend(runs.map(|runs| {
             let seconds = subject.bytes as f64 / WRITE_RATE;
             format!(
-                "The write takes about {seconds:.2} core-seconds and saves about {:.2} a run of the queries, so it repays itself after {}.",
+                "The write takes about {seconds:.3} core-seconds and saves about {:.3} a run of the queries, so it repays itself after {}.",
                 choice.saved_seconds,
                 counted(runs, "run")
             )
@@ -235,7 +237,7 @@ impl Adviser<'_> {
         let arguments = flags(&layout, if subject.is_external.is_some() { has } else { &layout });
         Advice {
             table: subject.name.clone(),
-            source: subject.sources.join(" "),
+            source: subject.source.clone(),
             leave_alone: alone.is_some(),
             partition_by: layout.partition_by.clone(),
             bucket_by: layout.bucket_columns().to_vec(),
@@ -260,7 +262,8 @@ impl Adviser<'_> {
                 .collect(),
             None => ["write".into()]
                 .into_iter()
-                .chain(subject.sources.iter().map(|source| operand(source)))
+                .chain([operand(&subject.source)])
+                .chain(subject.options.clone())
                 .chain(["--to".into(), subject.name.clone()])
                 .collect(),
         };
@@ -323,13 +326,7 @@ mod tests {
             distinct: 50_000_000,
             commonest: ("7".into(), hot_share),
         };
-        Subject {
-            name: name.into(),
-            sources: vec![format!("{name}/")],
-            bytes,
-            columns: vec![key],
-            ..Subject::default()
-        }
+        Subject { name: name.into(), source: format!("{name}/"), bytes, columns: vec![key], ..Subject::default() }
     }
 
     fn advised(subjects: &[Subject]) -> Vec<Advice> {

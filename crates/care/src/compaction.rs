@@ -1,7 +1,7 @@
 //! Chooses the files that a compaction rewrites.
 //!
 //! Rewriting a group leaves at most one undersized file in each of its cells, and no other fault. So planning again
-//! after a compaction gives nothing to do.
+//! after a compaction gives nothing to do, but to merge rows that were put right with the buckets that they joined.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -35,9 +35,9 @@ pub fn plan_compaction(table: &Inventory, reclusters: bool) -> CompactionPlan {
                 || table.is_oversized(file)
                 || table.has_tiny_row_groups(file)
         };
-        // Misplaced rows may land in any bucket of their partition.
+        // Misplaced rows may land in any bucket, so all that is rewritten in their partition is written together.
         let is_rehashed = rehashed.contains(&partition);
-        if is_rehashed || cell.iter().any(|&at| is_faulty(&table.files[at])) || !table.small(&cell).is_empty() {
+        if cell.iter().any(|&at| is_faulty(&table.files[at])) || !table.small(&cell).is_empty() {
             let chosen =
                 cell.into_iter().filter(|&at| is_faulty(&table.files[at]) || table.is_undersized(&table.files[at]));
             groups.entry((partition, bucket.filter(|_| !is_rehashed))).or_default().extend(chosen);
@@ -99,7 +99,7 @@ mod tests {
     }
 
     #[test]
-    fn misplaced_rows_are_hashed_again_with_every_small_file_of_their_partition() {
-        assert_eq!(planned(&[(Some(0), 300, 5), (Some(1), 300, 0), (Some(2), 1, 0)]), [(None, vec![0, 2])]);
+    fn misplaced_rows_are_hashed_again_and_sound_buckets_are_left_alone() {
+        assert_eq!(planned(&[(Some(0), 300, 5), (Some(1), 300, 0), (Some(2), 1, 0)]), [(None, vec![0])]);
     }
 }

@@ -72,10 +72,7 @@ impl Inventory {
     }
 
     pub(crate) fn size_limit(&self) -> u64 {
-        match self.layout.target_size {
-            None if self.is_bucketed => size::MAX_BUCKET_FILE,
-            _ => self.layout.target().saturating_mul(3) / 2,
-        }
+        (self.layout.target().saturating_mul(3) / 2).max(if self.is_bucketed { size::MAX_BUCKET_FILE } else { 0 })
     }
 
     pub(crate) fn is_oversized(&self, file: &File) -> bool {

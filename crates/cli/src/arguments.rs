@@ -33,7 +33,7 @@ pub struct Global {
     /// The most memory to use, such as 512MB [default: 60% of the machine's or its cgroup's]
     #[arg(long, global = true, env = "BUCKETRY_MEMORY", value_name = "SIZE", value_parser = size::parse)]
     pub memory: Option<u64>,
-    /// [default: the cores of the machine or its cgroup]
+    /// The threads that do the work [default: the cores of the machine or its cgroup]
     #[arg(long, global = true, env = "BUCKETRY_THREADS", value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
     pub threads: Option<u16>,
     /// Where to spill what does not fit in memory
@@ -97,7 +97,7 @@ pub enum Command {
 pub enum Task {
     /// Write files or tables as a partitioned, bucketed and sorted table
     #[command(
-        after_help = "Example:\n  bucketry write txn.csv --to bank.txn --partition-by branch --bucket-by account_id --sort-by account_id"
+        after_help = "Example:\n  bucketry write txn.csv --to bank.txn --bucket-by account_id --sort-by account_id"
     )]
     Write(Box<Write>),
     /// Show a table's columns and layout, or the DDL that registers it elsewhere
@@ -105,6 +105,7 @@ pub enum Task {
     Describe {
         /// A table or a path
         target: String,
+        /// Print the statements that register the table in this engine
         #[arg(long, value_enum, ignore_case = true)]
         ddl: Option<Engine>,
     },
@@ -154,7 +155,7 @@ pub enum Task {
     Rewrite {
         /// A table or a path
         target: String,
-        /// Write a copy here, and leave the table as it is
+        /// Write a copy to this path or new table, and leave the table as it is
         #[arg(long, value_name = "PATH", conflicts_with = "in_place")]
         to: Option<String>,
         /// Change an external table or a path, which another catalog may describe
@@ -231,7 +232,7 @@ pub struct LayoutArguments {
     /// Spread rows over buckets by Spark's hash of these columns
     #[arg(long, value_name = "COLUMNS")]
     bucket_by: Option<Vec<String>>,
-    /// The number of buckets [default: auto, a power of two that gives 100 to 500 MB a bucket]
+    /// The number of buckets [default: auto, a power of two that brings a bucket nearest to the target size]
     #[arg(long, value_name = "N|auto", allow_negative_numbers = true)]
     buckets: Option<BucketCount>,
     /// Copy another table's buckets, so that the two join without a shuffle
@@ -279,9 +280,9 @@ impl LayoutArguments {
 #[derive(Args)]
 #[command(next_help_heading = "Text sources")]
 pub struct TextArguments {
-    /// The types of some or all columns, such as 'id BIGINT, zip STRING'
+    /// The types of some or all columns, such as 'id BIGINT, zip STRING'. It can also widen Parquet columns
     #[arg(long, value_parser = types::parse_columns)]
-    schema: Option<Fields>,
+    schema: Vec<Fields>,
     /// Read every column that --schema does not name as a string
     #[arg(long)]
     all_text: bool,
@@ -322,7 +323,8 @@ fn character(text: &str) -> Result<u8, &'static str> {
 impl From<TextArguments> for TextOptions {
     fn from(given: TextArguments) -> Self {
         Self {
-            schema: given.schema.unwrap_or_default(),
+            // Where a column is named twice, the later type counts.
+            schema: given.schema.iter().rev().flatten().cloned().collect(),
             all_text: given.all_text,
             delimiter: given.delimiter,
             escape: given.escape,

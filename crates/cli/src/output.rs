@@ -198,6 +198,9 @@ impl Output {
                     (!value.is_null()).then(|| value.as_str().map_or_else(|| value.to_string(), str::to_owned))
                 };
                 let mut out = self.open();
+                if summary.checkup.is_some() && summary.records().is_empty() {
+                    writeln!(out, "target,kind,cause,summary,evidence,explanation,command,cost")?;
+                }
                 for (at, record) in summary.records().iter().filter_map(Value::as_object).enumerate() {
                     if at == 0 {
                         csv_line(&mut out, record.keys().map(|name| Some(name.as_str())))?;

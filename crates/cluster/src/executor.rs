@@ -15,6 +15,7 @@ const SHUFFLE_SECONDS: u64 = 2 * 24 * 3600;
 
 #[derive(clap::Args)]
 pub struct Options {
+    /// The scheduler to work for
     #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:50050")]
     scheduler: String,
     /// The address to listen on

@@ -61,7 +61,9 @@ pub fn shell_word(text: &str) -> String {
 
 /// Column names as one argument of a flag. A comma inside a name has a backslash before it.
 pub fn comma_list(names: &[impl AsRef<str>]) -> String {
-    names.iter().map(|name| name.as_ref().replace(',', r"\,")).collect::<Vec<_>>().join(",")
+    let list = names.iter().map(|name| name.as_ref().replace(',', r"\,")).collect::<Vec<_>>().join(",");
+    // The space keeps it from being taken for a flag.
+    if list.starts_with('-') { format!(" {list}") } else { list }
 }
 
 /// Undoes [`comma_list`], and drops the spaces around each name.

@@ -67,6 +67,17 @@ impl RowGroup {
         self.chunks.iter().map(chunk).sum()
     }
 
+    /// Leaves the page index out. The parquet crate needs one for every chunk of a file, or for none.
+    pub fn drop_page_index(&mut self) {
+        for chunk in &mut self.chunks {
+            let close = match chunk {
+                Chunk::Flat(_, close) | Chunk::Copied(_, close) => close,
+                Chunk::Nested(chunk) => chunk.close_mut(),
+            };
+            (close.column_index, close.offset_index) = (None, None);
+        }
+    }
+
     pub fn append_to<W: Write + Send>(self, file: &mut SerializedFileWriter<W>) -> parquet::errors::Result<()> {
         let mut group = file.next_row_group()?;
         for chunk in self.chunks {

@@ -107,6 +107,14 @@ impl ParquetFile {
         &self.metadata
     }
 
+    pub(crate) fn has_page_index(&self) -> bool {
+        self.metadata
+            .row_groups()
+            .iter()
+            .flat_map(|group| group.columns())
+            .all(|chunk| chunk.offset_index_offset().is_some())
+    }
+
     /// Adds the page index to the metadata, where the file has one.
     pub fn load_page_index(&mut self) -> Result<()> {
         let mut reader = ParquetMetaDataReader::new_with_metadata(ParquetMetaData::clone(&self.metadata))

@@ -51,6 +51,29 @@ pub struct TextOptions {
     pub decimal_separator: Option<u8>,
 }
 
+impl TextOptions {
+    /// The same options as words of a command line.
+    pub fn flags(&self) -> Vec<String> {
+        let character = |byte: Option<u8>| byte.map(|byte| char::from(byte).to_string());
+        let typed = self.schema.iter().map(|field| {
+            format!("{} {}", bucketry_layout::names::quoted(field.name()), types::sql_name(field.data_type()))
+        });
+        let valued = [
+            ("schema", Some(typed.collect::<Vec<_>>().join(", ")).filter(|list| !list.is_empty())),
+            ("delimiter", character(self.delimiter)),
+            ("escape", character(self.escape)),
+            ("header", self.header.map(|header| header.to_string())),
+            ("null-value", self.null_value.clone()),
+            ("encoding", self.encoding.clone()),
+            ("skip-rows", self.skip_rows.map(|rows| rows.to_string())),
+            ("date-order", self.date_order.map(|order| ["dmy", "mdy", "ymd"][order as usize].to_owned())),
+            ("decimal-separator", character(self.decimal_separator)),
+        ];
+        let flags = valued.into_iter().filter_map(|(name, value)| Some(format!("--{name}={}", value?)));
+        flags.chain(self.all_text.then(|| "--all-text".to_owned())).collect()
+    }
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Format {
     Csv,

@@ -27,7 +27,7 @@ pub async fn builder(bucket: &str) -> Result<AmazonS3Builder> {
         .or_else(DEFAULT_REGION);
     let http = aws_smithy_http_client::Builder::new().tls_provider(Provider::Rustls(CryptoMode::Ring)).build_https();
     let config = aws_config::defaults(BehaviorVersion::latest()).region(region).http_client(http).load().await;
-    let Some(provider) = config.credentials_provider() else { return Err(Error::other(NO_CREDENTIALS)) };
+    let Some(provider) = config.credentials_provider() else { return Err(Error::other(no_credentials())) };
 
     let builder = AmazonS3Builder::from_env()
         .with_bucket_name(bucket)
@@ -37,6 +37,14 @@ pub async fn builder(bucket: &str) -> Result<AmazonS3Builder> {
     let named = [AmazonS3ConfigKey::S3Endpoint, AmazonS3ConfigKey::Endpoint];
     let endpoint = named.iter().find_map(|key| builder.get_config_value(key));
     Ok(match endpoint.or(config.endpoint_url().map(str::to_owned)) {
+        Some(endpoint)
+            if !["http://", "https://"].iter().any(|scheme| endpoint.starts_with(scheme))
+                || endpoint.contains([' ', '@']) =>
+        {
+            return Err(Error::other(
+                "AWS_ENDPOINT_URL must be http://HOST:PORT or https://HOST, with no user or password",
+            ));
+        }
         Some(endpoint) => {
             builder.with_allow_http(endpoint.starts_with("http://")).with_endpoint(endpoint).with_region(region)
         }
@@ -44,8 +52,12 @@ pub async fn builder(bucket: &str) -> Result<AmazonS3Builder> {
     })
 }
 
-const NO_CREDENTIALS: &str =
-    "no AWS credentials were found. Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE, or log in again";
+fn no_credentials() -> String {
+    let profile = std::env::var("AWS_PROFILE").map(|name| format!(" for the profile '{name}'")).unwrap_or_default();
+    format!(
+        "no AWS credentials were found{profile}. Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE, or log in again"
+    )
+}
 
 #[derive(Debug)]
 struct Renewed {
@@ -65,7 +77,7 @@ impl CredentialProvider for Renewed {
             // The provider's error can quote the output of a credential process.
             None => self.provider.provide_credentials().await.map_err(|_| object_store::Error::Unauthenticated {
                 path: String::new(),
-                source: NO_CREDENTIALS.into(),
+                source: no_credentials().into(),
             })?,
         };
         let known = current.insert(known);

@@ -19,6 +19,11 @@ pub fn is_url(location: &Path) -> bool {
 pub fn parse(text: &str) -> Result<PathBuf> {
     let is_scheme = |scheme: &str| !scheme.is_empty() && scheme.bytes().all(|byte| byte.is_ascii_alphanumeric());
     let Some((scheme, rest)) = text.split_once("://").filter(|(scheme, _)| is_scheme(scheme)) else {
+        if let Some(scheme) =
+            ["s3", "s3a", "gs", "abfss"].iter().find(|scheme| text.starts_with(&format!("{scheme}:/")))
+        {
+            refuse!("a URL starts with {scheme}://, with two slashes");
+        }
         return Ok(text.strip_prefix("file:").filter(|path| path.starts_with('/')).unwrap_or(text).into());
     };
     // No message repeats the rest of a URL, which may hold a password.

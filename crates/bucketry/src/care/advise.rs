@@ -51,7 +51,7 @@ impl Lake {
         let mut input = Input::from(name);
         self.with_text_types(|thorough| {
             let opened = input.open(self, &FileOptions { thorough, ..self.file_options(text) })?;
-            let mut subject = Subject { sources: vec![name.to_owned()], ..Subject::default() };
+            let mut subject = Subject { source: name.to_owned(), options: text.flags(), ..Subject::default() };
             match &opened.tables[..] {
                 [table] => {
                     (subject.name, subject.layout) = (name.to_ascii_lowercase(), table.definition.layout.clone());

@@ -82,6 +82,9 @@ impl Lake {
     }
 
     pub(crate) fn compact_target(&self, target: &Target, options: &CompactOptions) -> Result<Compacted> {
+        if let Some(bytes @ ..1024) = options.target_size {
+            refuse!("a target of {bytes} bytes is less than any file's footer. Give the size a unit, as in {bytes}MB.");
+        }
         let (started, mut folders) = (Instant::now(), BTreeSet::new());
         let mut done = Compacted { target: target.to_string(), dry_run: options.dry_run, ..Compacted::default() };
         loop {
@@ -102,7 +105,7 @@ impl Lake {
             let (count, part) =
                 (groups.len(), COMMIT_FILES.saturating_mul(plan.layout.target().max(size::DEFAULT_TARGET)));
             let groups: Vec<_> = groups.into_iter().flat_map(|group| split(group, &plan, part)).collect();
-            let was_split = groups.len() > count;
+            let leaves_remainders = groups.len() > count || groups.iter().any(|group| is_rehashed(group, &plan));
             for batch in batches(groups, part.saturating_mul(lanes)) {
                 self.commit_batch(&table, &located, &plan, batch, &mut done)?;
             }
@@ -110,8 +113,8 @@ impl Lake {
                 // Readers can do without it.
                 let _ = Cache::share(&table.folder, self.resources());
             }
-            // Each part of a group leaves a remainder, and those are merged in turn.
-            if !was_split {
+            // Each part of a group leaves a small file, as do rows that changed bucket. Those are merged in turn.
+            if !leaves_remainders {
                 break;
             }
         }
@@ -163,14 +166,24 @@ impl Lake {
     fn chosen_partitions(&self, table: &Table, filter: Option<&str>) -> Result<Vec<bool>> {
         let partitions = &table.dataset.partitions;
         let Some(filter) = filter else { return Ok(vec![true; partitions.folders.len()]) };
-        let names = table.definition.layout.partition_by.join(", ");
+        let (condition, names) =
+            (bucketry_sql::parse_condition(filter)?, table.definition.layout.partition_by.join(", "));
+        if names.is_empty() {
+            refuse!("{} has no partitions for a condition to choose. Leave it out.", table.target);
+        }
         let wrong = |cause: Error| match cause {
             Error::Invalid(cause) => {
+                let cause = cause
+                    .split(" Valid fields")
+                    .next()
+                    .unwrap_or_default()
+                    .split(" Did you mean")
+                    .next()
+                    .unwrap_or_default();
                 Error::Invalid(format!("only a condition on partition columns ({names}) can choose files: {cause}"))
             }
             other => other,
         };
-        let condition = bucketry_sql::parse_condition(filter).map_err(|cause| wrong(cause.into()))?;
         let positions: ArrayRef = Arc::new(Int64Array::from_iter_values(0..partitions.folders.len() as i64));
         let columns =
             partitions.fields.iter().map(|field| field.name().as_str()).zip(partitions.values.iter().cloned());
@@ -183,6 +196,9 @@ impl Lake {
         let passing =
             scratch.query(&format!("SELECT `#` FROM partitions WHERE {condition}")).map_err(wrong)?.rows()?.concat()?;
         passing.column(0).as_primitive::<Int64Type>().values().iter().for_each(|&at| chosen[at as usize] = true);
+        if passing.num_rows() == 0 {
+            self.warn(format!("no partition of {} passes the condition. SHOW PARTITIONS lists them.", table.target));
+        }
         Ok(chosen)
     }
 
@@ -252,6 +268,10 @@ fn check_types(examined: &Examined, groups: &[Group]) -> Result<()> {
     Ok(())
 }
 
+fn is_rehashed(group: &Group, plan: &Plan) -> bool {
+    plan.layout.buckets.is_some() && group.place.bucket.is_none()
+}
+
 /// The files that a group would become.
 fn forecast(group: &Group, plan: &Plan) -> u64 {
     let rows: u64 = group.members.0.iter().map(|member| member.facts.rows).sum();
@@ -262,8 +282,7 @@ fn forecast(group: &Group, plan: &Plan) -> u64 {
 
 /// Cuts a group of many files into parts of about `bytes`, unless its rows must be placed or clustered together.
 fn split(group: Group, plan: &Plan, bytes: u64) -> Vec<Group> {
-    let is_rehashed = plan.layout.buckets.is_some() && group.place.bucket.is_none();
-    if is_rehashed || !plan.layout.cluster_by.is_empty() || group.bytes() / 2 < bytes {
+    if is_rehashed(&group, plan) || !plan.layout.cluster_by.is_empty() || group.bytes() / 2 < bytes {
         return vec![group];
     }
     let (mut parts, mut held) = (Vec::<Group>::new(), u64::MAX);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::Fields;
 use bucketry_care::{File, Inventory};
-use bucketry_layout::{names, types};
+use bucketry_layout::{names, refuse, types};
 use bucketry_storage::dataset::{Member, Schema};
 use bucketry_storage::facts::Shape;
 use bucketry_storage::folder::DataFile;
@@ -47,6 +47,9 @@ impl Lake {
                 bucketry_storage::Error::Damaged { cause, .. } => damaged.push((file.path.clone(), cause.clone())),
                 other => return Err(crate::Error::Invalid(other.to_string())),
             }
+        }
+        if !is_declared && table.dataset.members.is_empty() && damaged.is_empty() {
+            refuse!("{target} holds no Parquet files. Load it with: bucketry write {target} --to NAME");
         }
         // A declared type stands, but a file's own members of a struct must not be lost.
         let stored = table.dataset.partitions.stored(&table.definition.fields);

@@ -217,7 +217,7 @@ impl Finished {
         let (schema, runtime) =
             (stages.all[stages.all.len() - 1].plan.schema(), cluster.lake.runtime()?.handle().clone());
         let batches = stream::iter(locations).then(fetch).map_err(DataFusionError::Execution).try_flatten();
-        let batches = RecordBatchStreamAdapter::new(wire::schema(&schema), batches);
+        let batches = RecordBatchStreamAdapter::new(wire::schema(&schema, wire::WHOLE), batches);
         Ok(blocking(runtime, move || Ok(Box::pin(batches))).map(move |batch| {
             let batch = batch
                 .map_err(|cause| cluster.failure(format!("an executor that holds the result was lost ({cause})")))?;

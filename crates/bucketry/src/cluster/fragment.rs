@@ -71,7 +71,8 @@ impl Fragment {
                 None => Arc::new(CoalescePartitionsExec::new(rows)),
             });
         }
-        Ok(Self::plan(order, inputs, wire::schema(&stage.plan.schema()), None))
+        let last = if stage.outlet.is_some() { wire::TOKEN } else { wire::WHOLE };
+        Ok(Self::plan(order, inputs, wire::schema(&stage.plan.schema(), last), None))
     }
 }
 
@@ -102,7 +103,7 @@ impl ExecutionPlan for Fragment {
 
     /// The scheduler runs DataFusion's rules again, and they must leave the inputs as they are.
     fn input_distribution_requirements(&self) -> InputDistributionRequirements {
-        let required = |input: &Plan| match input.is::<CoalescePartitionsExec>() {
+        let required = |input: &Plan| match input.schema().index_of(wire::WHOLE).is_ok() {
             true => Distribution::SinglePartition,
             false => Distribution::UnspecifiedDistribution,
         };

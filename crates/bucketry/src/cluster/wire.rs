@@ -21,9 +21,11 @@ use crate::exec::lanes::Mapped;
 use crate::exec::{self, Batches, Expression, Node, Operator, Plan};
 
 pub const TOKEN: &str = "token";
+/// The name of the last column instead, in a stage whose rows are wanted whole.
+pub const WHOLE: &str = "whole";
 
 /// The columns as they are sent, with the token last. Views and dictionaries would drag unused values along.
-pub fn schema(own: &Schema) -> SchemaRef {
+pub fn schema(own: &Schema, last: &str) -> SchemaRef {
     let plain = |data_type: &DataType| match data_type {
         DataType::Utf8View => DataType::Utf8,
         DataType::BinaryView => DataType::Binary,
@@ -32,7 +34,7 @@ pub fn schema(own: &Schema) -> SchemaRef {
     };
     let columns =
         own.fields().iter().enumerate().map(|(at, field)| types::field(format!("c{at}"), plain(field.data_type())));
-    Arc::new(Schema::new(columns.chain([types::field(TOKEN, DataType::UInt32)]).collect::<Fields>()))
+    Arc::new(Schema::new(columns.chain([types::field(last, DataType::UInt32)]).collect::<Fields>()))
 }
 
 /// Casts the first of `columns` to those of `schema`.

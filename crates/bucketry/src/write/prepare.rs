@@ -113,6 +113,7 @@ impl Lake {
         match options.mode {
             _ if version.definition.is_none() && !(is_path && listing.exists) => {}
             SaveMode::Ignore => return Ok(None),
+            SaveMode::Error if extras.is_rewrite => refuse!("{target} already exists. Choose another --to."),
             SaveMode::Error => {
                 refuse!("{target} already exists. Choose --mode append, overwrite, overwrite-partitions or ignore.")
             }

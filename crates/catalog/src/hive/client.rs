@@ -119,7 +119,14 @@ fn exchange(stream: &mut BufReader<TcpStream>, method: &str, arguments: &Struct)
     output.write_message_begin(&TMessageIdentifier::new(method, TMessageType::Call, 0)).map_err(told)?;
     arguments.write(&mut output).map_err(told)?;
     stream.get_mut().write_all(&request)?;
-    if stream.fill_buf()?.is_empty() {
+    // A socket with a time limit is interrupted whenever the process is stopped and continued.
+    let is_closed = loop {
+        match stream.fill_buf() {
+            Err(cause) if cause.kind() == ErrorKind::Interrupted => {}
+            reply => break reply?.is_empty(),
+        }
+    };
+    if is_closed {
         return Err(io::Error::other("it closed the connection"));
     }
     let mut input = TBinaryInputProtocol::new(stream, true);

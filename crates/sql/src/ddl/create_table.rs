@@ -84,13 +84,14 @@ impl Reader<'_> {
             "path" => table.location = Some(value),
             "compression" | "parquet.compression" => table.layout.compression = Some(value.parse()?),
             "targetsize" => table.layout.target_size = Some(size::parse(&value)?),
+            "clusterby" => table.layout.cluster_by = Some(bucketry_layout::names::split_comma_list(&value)),
             "maxrecordsperfile" => {
                 let count: u64 =
                     value.parse().map_err(|_| Error(format!("maxRecordsPerFile must be a number, not '{value}'")))?;
                 table.layout.max_records_per_file = Some(count).filter(|&count| count > 0);
             }
             _ => refuse!(
-                "the table option '{key}' is not supported. The options are path, compression, targetSize and maxRecordsPerFile."
+                "the table option '{key}' is not supported. The options are path, compression, targetSize, clusterBy and maxRecordsPerFile."
             ),
         }
         Ok(())

@@ -59,7 +59,7 @@ impl Partitions {
                 read.push((folder, pairs));
             } else if recursive || (matches!(columns, Columns::Inferred(_)) && !names.is_empty() && levels > 0) {
                 refuse!(
-                    "the folders under {} disagree: some are partitions by {}, but '{folder}/' is not",
+                    "the folders under {} disagree: some are partitions by {}, but '{folder}/' is not. Name the folder of one table.",
                     root(),
                     names.join(", ")
                 );

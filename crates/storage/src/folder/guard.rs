@@ -95,8 +95,9 @@ pub(super) fn check_writable(root: &Path) -> Result<()> {
 
 pub(super) fn inside(root: &Path, table: &Path) -> Error {
     let (root, table) = (root.display(), table.display());
-    let message =
-        format!("{root} lies inside the table {table}, which would gain its rows. Write to that table, or beside it.");
+    let message = format!(
+        "{root} lies inside the table {table}, which would gain its rows. Name that table itself, or a folder beside it."
+    );
     bucketry_layout::Error(message).into()
 }
 

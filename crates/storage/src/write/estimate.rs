@@ -84,8 +84,13 @@ impl Survey {
     pub fn folders(&self, layout: &Layout) -> Vec<Forecast> {
         let rows_by_size = (layout.file_size() as f64 * self.sample.1 as f64 / self.bytes(self.sample.1) as f64) as u64;
         let file_rows = rows_by_size.min(layout.max_records_per_file.unwrap_or(u64::MAX)).max(1);
-        let files =
-            |rows: u64| (0..rows).step_by(file_rows as usize).map(move |start| self.bytes(file_rows.min(rows - start)));
+        // The writer lets a file take a last half row group rather than start another.
+        let slack = if file_rows == rows_by_size { file_rows / 12 } else { 0 };
+        let files = |rows: u64| {
+            let count = rows.saturating_sub(slack).div_ceil(file_rows).max(1);
+            (1..=count)
+                .map(move |file| self.bytes(if file < count { file_rows } else { rows - (count - 1) * file_rows }))
+        };
         let forecast = |cells: &[(String, u64)]| Forecast {
             folder: cells[0].0.clone(),
             rows: cells.iter().map(|cell| cell.1).sum(),

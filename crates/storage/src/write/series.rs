@@ -30,6 +30,8 @@ struct State<'a> {
     /// The row of the cell whose turn it is.
     next_row: usize,
     failed: bool,
+    /// Whether some row group to copy has no page index.
+    is_unindexed: bool,
     started_files: usize,
     open: Option<OpenFile<'a>>,
 }
@@ -83,7 +85,11 @@ impl<'a> Task<'a> {
         if state.failed {
             return Ok(files);
         }
-        for (file, row_groups) in series.copies.iter().filter(|_| self.first_row == 0) {
+        let copies = series.copies.iter().filter(|_| self.first_row == 0);
+        for (file, _) in copies.clone() {
+            state.is_unindexed |= !ParquetFile::open_footer(file)?.has_page_index();
+        }
+        for (file, row_groups) in copies {
             let mut file = ParquetFile::open_footer(file)?;
             file.load_page_index()?;
             for &row_group in row_groups {
@@ -154,7 +160,15 @@ impl<'a> Series<'a> {
     }
 
     /// Appends a row group, first ending the open file if that leaves it nearer to the target.
-    fn append(&self, job: &Job<'a>, state: &mut State<'a>, group: RowGroup) -> Result<Option<(WrittenFile, usize)>> {
+    fn append(
+        &self,
+        job: &Job<'a>,
+        state: &mut State<'a>,
+        mut group: RowGroup,
+    ) -> Result<Option<(WrittenFile, usize)>> {
+        if state.is_unindexed {
+            group.drop_page_index();
+        }
         let bytes = group.bytes() + group.footer_bytes();
         let at_record_limit =
             job.plan.record_limit().is_some_and(|limit| (state.next_row as u64).is_multiple_of(limit));
