@@ -28,7 +28,7 @@ class Lake:
     """A warehouse and a SQL session on it. A target is a table's name, or a path or URL."""
 
     def __init__(self, warehouse: Location | None = None, **options: Unpack[LakeOptions]) -> None:
-        self._lake = _native.Lake(encode(options, warehouse=warehouse))
+        self._lake = _native.Lake(encode(options, warehouse=warehouse and place(warehouse)))
 
     def write(
         self,
@@ -60,9 +60,12 @@ class Lake:
         """Register another tool's folder as an external table, finding its layout if none is given."""
         return Report(self._lake.adopt(place(path), name, encode(layout)))
 
-    def doctor(self, target: Location, *, verify: bool = False, target_size: Size | None = None) -> Report:
+    def doctor(
+        self, target: Location, *, verify: bool = False, target_size: Size | None = None, html: Location | None = None
+    ) -> Report:
         """Find what is wrong with a table or a database. `verify` also checks the bucket and order of every row."""
-        return Report(self._lake.doctor(place(target), encode({"verify": verify, "target_size": target_size})))
+        flags = encode({"verify": verify, "target_size": target_size, "html": html and place(html)})
+        return Report(self._lake.doctor(place(target), flags))
 
     def compact(
         self, target: Location, *, target_size: Size | None = None, where: str | None = None, dry_run: bool = False
@@ -78,10 +81,11 @@ class Lake:
         to: Location | None = None,
         in_place: bool = False,
         dry_run: bool = False,
+        schema: str | None = None,
         **layout: Unpack[Layout],
     ) -> Report:
-        """Change a table's layout, or copy it to the path `to` with a new one."""
-        flags = encode(layout, to=None if to is None else place(to), in_place=in_place, dry_run=dry_run)
+        """Change a table's layout, or copy it to the path `to` with a new one. `schema` widens columns."""
+        flags = encode(layout, to=to and place(to), in_place=in_place, dry_run=dry_run, schema=schema)
         return Report(self._lake.rewrite(place(target), flags))
 
     def vacuum(self, target: Location, *, quarantine: bool = False) -> Report:
@@ -94,9 +98,10 @@ class Lake:
         *,
         queries: str | os.PathLike[str] | None = None,
         target_size: Size | None = None,
+        **options: Unpack[TextOptions],
     ) -> Report:
-        """Recommend a layout for each source. `queries` is the SQL that will read them, or a path object to it."""
-        if isinstance(queries, os.PathLike):
-            with open(queries, encoding="utf-8-sig") as file:
-                queries = file.read()
-        return Report(self._lake.advise(places(sources), encode({"sql": queries, "target_size": target_size})))
+        """Recommend a layout for each source. `queries` is the SQL that will read them, or the path of a file of it."""
+        flags = encode(options, target_size=target_size, sql=queries)
+        if queries and (isinstance(queries, os.PathLike) or os.path.isfile(place(queries))):
+            flags = encode(options, target_size=target_size, queries=place(queries))
+        return Report(self._lake.advise(places(sources), flags))

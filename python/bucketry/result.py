@@ -59,13 +59,24 @@ class Result:
         return self.frame.explain(analyze)
 
     def show(self, rows: int = PREVIEW_ROWS) -> None:
-        print(self._text(rows))
+        print(self._drawn(rows)[0])
 
-    def _text(self, rows: int) -> str:
-        return grid.text(self.columns, self._frame.strings(rows + 1), rows) if self._frame else ""
+    def _drawn(self, limit: int) -> tuple[str, str | None]:
+        """The first rows as text and as HTML."""
+        if self._frame is None:
+            return "", None
+        names, rows = self.columns, self._frame.strings(limit + 1)
+        # The one cell of EXPLAIN and of SHOW CREATE TABLE has many lines.
+        is_prose = names in (["plan"], ["createtab_stmt"]) and len(rows) == 1
+        return str(rows[0][0]).rstrip() if is_prose else grid.text(names, rows, limit), grid.html(names, rows, limit)
 
     def __repr__(self) -> str:
-        return self._text(PREVIEW_ROWS)
+        return self._drawn(PREVIEW_ROWS)[0]
 
     def _repr_html_(self) -> str | None:
-        return grid.html(self.columns, self._frame.strings(PREVIEW_ROWS + 1), PREVIEW_ROWS) if self._frame else None
+        return self._drawn(PREVIEW_ROWS)[1]
+
+    def _repr_mimebundle_(self, **wanted: object) -> dict[str, str]:
+        """Without this, Jupyter would run the query once for each form."""
+        text, html = self._drawn(PREVIEW_ROWS)
+        return {"text/plain": text} if html is None else {"text/plain": text, "text/html": html}

@@ -78,6 +78,29 @@ def projections(e: Engine):
 
 
 @script
+def runs_of_new_columns(e: Engine):
+    F, txn = e.F, e.txn
+    first = txn.withColumn("id", txn.id + 1)
+    second = first.withColumn("txn", txn.txn * 2)
+    yield second.withColumn("sum", F.col("id") + F.col("txn")).filter(txn.id == 1)
+    yield second.withColumnRenamed("id", "k").withColumnRenamed("txn", "id").drop("k").filter(first.id == 2)
+    yield txn.withColumn("c", txn.id).withColumn("id", txn.txn).withColumn("txn", F.col("c")).drop("c")
+    yield txn.withColumn("r", F.rand()).withColumnRenamed("r", "q").filter("r <> q").count()
+    yield txn.select(F.sum("id").alias("s")).withColumn("one", F.lit(1)).drop("s")
+    yield e.nested.withColumn("tag", F.explode("tags")).drop("tag").select("ok")
+
+
+@script
+def missing_values(e: Engine):
+    rows = [(1.0, None, "a", None), (float("nan"), 2, None, True), (None, None, None, None), (2.0, 3, "b", False)]
+    frame = e.spark.createDataFrame(rows, "d DOUBLE, i INT, s STRING, b BOOLEAN")
+    filled = (frame.fillna(1.7), frame.fillna("x", ["s", "i"]), frame.na.fill(False), frame.fillna({"D": 2, "s": 3}))
+    yield from map(loosely, filled)
+    yield from (frame.dropna(), frame.dropna("all"), frame.na.drop(thresh=3), frame.dropna(subset="d"))
+    yield fails(lambda: frame.fillna({"absent": 1}))
+
+
+@script
 def operators(e: Engine):
     F, n, rate, branch = e.F, e.txn.txn, e.txn.rate, e.txn.branch
     yield e.txn.select(n + 1, 1 - n, n * -2, n / 4, n % 5, -n, n**2, 2**n, n - -1, n - (n - 1), (n + 1) * 2, n * 2 + 1)
@@ -125,6 +148,8 @@ def functions(e: Engine):
     yield loosely(txn.select(F.split("branch", "o"), F.array("id", "txn"), F.struct("id", (txn.txn + 1).alias("n"))))
     yield e.nested.select(F.size("tags"), F.sort_array("tags"), F.array_contains("tags", "a"), F.element_at("tags", 1))
     yield e.nested.select("ok", F.explode("tags"))
+    yield e.nested.select("ok", F.explode_outer("tags"))
+    yield txn.select(F.approx_count_distinct("id"))
 
 
 @script
@@ -144,6 +169,7 @@ def order_survives_later_steps(e: Engine):
     yield txn.sort(["branch", "txn"], ascending=[False, True]).select("txn").filter("txn > 1").collect()
     yield txn.orderBy(F.asc_nulls_last("rate")).withColumn("x", F.lit(1)).limit(4).drop("rate").collect()
     yield txn.orderBy(txn.txn % 3, -1).coalesce(1).take(5), txn.orderBy("day").first().asDict()
+    yield txn.orderBy("day").offset(3).limit(2).collect()
     numbers = e.spark.range(50_000).repartition(4).orderBy(F.hash("id"))
     yield numbers.select(F.col("id") + 1).head(3), [row.id for row in numbers.filter("id % 5000 = 0").collect()]
     yield e.spark.sql("SELECT id FROM range(50000) ORDER BY hash(id)").filter("id > 9").limit(3).collect()
@@ -327,6 +353,8 @@ def paths_and_external_tables(e: Engine):
     overwrite = e.txn.filter("txn = 1").write.mode("overwrite").partitionBy("branch")
     overwrite.option("partitionOverwriteMode", "dynamic").save(path)
     yield from (e.spark.read.load(path), e.placement(path))
+    folders = [f"{path}/branch={value}" for value in ("a%2Fb", "south/", "__HIVE_DEFAULT_PARTITION__")]
+    yield e.spark.read.option("basePath", path).parquet(*folders)
     e.accounts.write.parquet(path, mode="overwrite", compression="zstd")
     yield e.spark.read.parquet(path, e.path("accounts.parquet"))
     for mode in ("error", "append"):

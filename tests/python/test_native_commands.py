@@ -1,7 +1,6 @@
 """Each method does what its command does, and reports it."""
 
 import html
-import json
 import pickle
 import re
 from pathlib import Path
@@ -40,7 +39,7 @@ def test_doctor_finds_small_files_and_compact_merges_them(native, lake):
     append_often(native)
     report = native.doctor("t", verify=True)
     assert not report.healthy and report.findings[0]["kind"] == "small-files"
-    assert report.data == json.loads(lake.run("doctor", "t", "--verify", "--format", "json", check=False).stdout)
+    assert report.data == lake.report("doctor", "t", "--verify", "--warehouse", lake.warehouse)
     assert native.compact("t", where="p = 0", dry_run=True).files_removed == 12
     assert native.compact("t").files_written == len(lake.files("t")) == 2
     assert native.doctor("t").healthy
@@ -60,7 +59,8 @@ def test_advise_takes_queries_as_text_or_from_a_file(native):
     Path("queries.sql").write_text(query := "SELECT * FROM t WHERE id = 5")
     (advice,) = native.advise("t", queries=query)
     assert advice["leave_alone"]
-    assert native.advise(["t"], queries=Path("queries.sql"))[0] == advice
+    for file in (Path("queries.sql"), "queries.sql"):
+        assert native.advise(["t"], queries=file)[0] == advice
 
 
 def test_a_notebook_draws_results_and_reports_with_text_escaped(native):
@@ -69,9 +69,22 @@ def test_a_notebook_draws_results_and_reports_with_text_escaped(native):
     assert drawn.count("<tr>") == 21 and "only showing top 20 rows" in drawn
     assert "&lt;script&gt;" in drawn and "<script>" not in drawn and "<b>" not in drawn
     assert "|19 |<script>|NULL   |" in repr(result)
+    assert result._repr_mimebundle_(include=None, exclude=None) == {"text/plain": repr(result), "text/html": drawn}
     append_often(native)
-    report = native.doctor("t")
+    report = native.doctor("t", html=Path("report.html"))
+    assert Path("report.html").read_text() == report.html
     assert html.unescape(re.search('srcdoc="([^"]*)"', report._repr_html_())[1]) == report.html
+
+
+def test_a_plan_prints_as_lines(native):
+    query = "SELECT sum(id) FROM range(9)"
+    assert repr(native.sql(f"EXPLAIN {query}")) == native.sql(query).explain().rstrip()
+
+
+def test_rewrite_widens_a_column(native):
+    native.write(pa.table({"id": pa.array([1], pa.int32())}), "t")
+    native.rewrite("t", schema="id BIGINT")
+    assert native.describe("t").columns == [{"name": "id", "type": "bigint"}]
 
 
 def test_a_statement_without_rows_says_so(native):
@@ -96,7 +109,7 @@ def test_options_of_connect_reach_the_session(tmp_path):
         (lambda lake: lake.write(ROWS, "t", bucket_by="nope"), bucketry.InvalidError, "nope"),
         (lambda lake: lake.write(ROWS, "t", bucket_by="id", buckets=0), bucketry.InvalidError, "bucket"),
         (lambda lake: lake.write(ROWS, "t", mode="upsert"), bucketry.InvalidError, "upsert"),
-        (lambda lake: lake.write(ROWS, "t", bucketby="id"), bucketry.InvalidError, "bucketby"),
+        (lambda lake: lake.write(ROWS, "t", bucketby="id"), TypeError, "bucketby"),
         (lambda lake: lake.write(ROWS, "t", sort_by=object()), TypeError, "an option takes"),
         (lambda lake: lake.write(ROWS, "/dev/null/t"), bucketry.StorageError, "/dev/null"),
         (lambda lake: bucketry.connect(memory="lots"), bucketry.InvalidError, "lots"),

@@ -1,12 +1,14 @@
 """Rows go in and come out as Arrow streams."""
 
 import datetime as dt
+import io
 from pathlib import Path
 
 import duckdb
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 import pytest
 from support.lake import bucket_of
@@ -18,6 +20,9 @@ SOURCES = {
     "pyarrow table": lambda: pa.table(ROWS),
     "pyarrow batch": lambda: pa.record_batch(ROWS),
     "pyarrow reader": lambda: pa.table(ROWS).to_reader(max_chunksize=1),
+    "pyarrow dataset": lambda: ds.dataset(pa.table(ROWS)),
+    "list of batches": lambda: pa.table(ROWS).to_batches(max_chunksize=2),
+    "pandas chunks": lambda: pd.read_csv(io.StringIO("id,name\n1,a\n2,\n3.0,é\n"), chunksize=1),
     "pandas": lambda: pd.DataFrame(ROWS),
     "pandas with a shuffled index": lambda: pd.DataFrame(ROWS, index=[7, 3, 5]),
     "pandas with a named index": lambda: pd.DataFrame(ROWS).set_index("id"),
@@ -73,6 +78,35 @@ def test_a_path_object_is_never_taken_for_a_table(native, lake):
     Path("in").write_text("id;zip\n1;7\n")
     native.write(Path("in"), Path("out"), schema="zip STRING", header=True)
     assert pq.read_table(lake.root / "out").to_pylist() == [{"id": 1, "zip": "7"}]
+
+
+def test_a_tilde_is_the_home_folder(lake, monkeypatch):
+    monkeypatch.setenv("HOME", str(lake.root))
+    native = bucketry.connect("~/warehouse")
+    native.write(pa.table(ROWS), "~/out")
+    native.write(Path("~/out"), "t")
+    assert len(lake.files(Path("out"))) == len(lake.files("t")) == 1
+
+
+@pytest.mark.parametrize(
+    ("source", "rows"),
+    [
+        (pl.DataFrame({"id": [1], "nothing": [None]}), [{"id": 1, "nothing": None}]),
+        (pl.LazyFrame({"id": [1], "nothing": [[None]]}), [{"id": 1, "nothing": [None]}]),
+        (pl.Series("id", [1]), [{"id": 1}]),
+        (pd.Series([1], name="id"), [{"id": 1}]),
+    ],
+)
+def test_a_series_and_a_column_of_no_type_are_written(source, rows, native, lake):
+    native.write(source, "t")
+    assert lake.sql("SELECT * FROM t") == rows
+
+
+@pytest.mark.parametrize("later", [{"id": [1.5]}, {"id": ["007"]}, {"other": [1]}])
+def test_a_later_chunk_is_never_changed_to_fit_the_first(later, native, lake):
+    with pytest.raises(bucketry.InvalidError, match="part 2"):
+        native.write(map(pd.DataFrame, ({"id": [1]}, later)), "t")
+    assert lake.files("t") == []
 
 
 def test_a_column_s_name_may_hold_a_comma(native, lake):

@@ -12,7 +12,9 @@ from .scripts import SCRIPTS
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "bank.py"
 
-pytestmark = [pytest.mark.filterwarnings("ignore::bucketry.BucketryWarning", "ignore::FutureWarning")]
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::bucketry.BucketryWarning", "ignore::FutureWarning", "ignore:The copy keyword is deprecated"
+)
 
 
 @pytest.fixture(scope="module")
@@ -33,7 +35,12 @@ def comparable(value):
 @pytest.mark.parametrize("script", SCRIPTS, ids=lambda script: script.__name__)
 def test_a_script_gives_what_it_does_on_pyspark(script, engines, capsys):
     expected, got = ([*map(comparable, script(engine)), capsys.readouterr().out] for engine in engines)
-    assert got == expected
+    differences = [
+        f"result {at}:\n  ours    {ours}\n  PySpark {theirs}"
+        for at, (ours, theirs) in enumerate(zip(got, expected, strict=True))
+        if ours != theirs
+    ]
+    assert not differences, "\n".join(differences)
 
 
 def test_the_bank_example_runs_on_both_with_only_its_imports_changed(engines, capsys):

@@ -76,11 +76,21 @@ def test_a_frame_is_a_source_for_the_native_api_and_other_libraries(session, lak
     assert lake.sql("SELECT * FROM t ORDER BY id") == pa.table(frame).to_pylist() == [{"ID": 0}, {"ID": 1}, {"ID": 2}]
 
 
-def test_three_hundred_new_columns_do_not_nest(session):
+def test_a_loop_over_columns_is_one_step(session, capsys):
     frame = session.range(1)
-    for at in range(300):
-        frame = frame.withColumn(f"c{at}", F.col("id") + at)
-    assert frame.first() == (0, *range(300))
+    for at in range(100):
+        frame = frame.withColumn(f"c{at}", F.col("id") + at).withColumnRenamed(f"c{at}", f"d{at}")
+    assert frame.first() == (0, *range(100))
+    frame.explain(True)
+    assert capsys.readouterr().out.count(" AS (SELECT") == 2
+
+
+def test_cluster_by_is_a_layout_that_an_overwrite_forgets(session):
+    frame = session.range(9).withColumn("x", F.hash("id"))
+    frame.write.clusterBy("id", "x").saveAsTable("t")
+    assert session.lake.describe("t").cluster_by == ["id", "x"]
+    frame.write.saveAsTable("t", mode="overwrite")
+    assert session.lake.describe("t").cluster_by == []
 
 
 def test_the_extended_plan_shows_the_sql(session, capsys):

@@ -62,6 +62,7 @@ class Scope:
 
     def __init__(self, columns: dict[Attribute, str], name_of: Callable[[str], str], reach: Sequence[Reach]) -> None:
         self.columns = columns
+        self.used: set[Attribute] = set()
         self.numbers_used: set[int] = set()
         self._name_of = name_of
         self._reach = reach
@@ -73,6 +74,7 @@ class Scope:
         return "".join(part if isinstance(part, str) else self._sql(part) for part in parts)
 
     def use(self, attribute: Attribute) -> str:
+        self.used.add(attribute)
         if attribute.reach is not Reach.VISIBLE:
             self.numbers_used.add(attribute.number)
         return self.columns[attribute]

@@ -21,6 +21,8 @@ SELECTABLE = (Reach.VISIBLE, Reach.JOIN_KEY)
 FILTERABLE = (*SELECTABLE, Reach.DROPPED)
 # SQL needs a column where a DataFrame may have none.
 _PLACEHOLDER = "1 AS `placeholder`"
+# An expression without these depends only on its own row, and gives the same value wherever it is repeated.
+_NOT_PLAIN = re.compile(r"\b(over|explode|select|rand|random|uuid|shuffle)\b", re.IGNORECASE)
 _numbers = itertools.count()
 
 
@@ -57,6 +59,8 @@ class Step:
         self.visible = [one for one in attributes if one.reach is Reach.VISIBLE]
         self._selection, self._head, self._tail = selection, head, tail
         self._inputs, self._numbers_used = inputs, set(numbers_used)
+        self._is_plain = False
+        """Whether this step only adds, renames or drops columns, so that the next such step can take its place."""
         self._aggregates: dict[Parts, Parts] = {}
         """Where this step aggregates, the column that each aggregate became. A sort may repeat one."""
 
@@ -110,6 +114,18 @@ class Step:
             if one.number not in kept
         ]
         return self.then(selection + rest, scope=scope)
+
+    def amend(self, selection: Selection, scope: Scope | None = None) -> Step:
+        """A projection that keeps every row. A run of them is one step, as planning is slow for many wide ones."""
+        step = self.project(selection, scope)
+        defined = {self.columns[one]: sql for one, sql in self._selection}
+        step._is_plain = not any(_NOT_PLAIN.search(sql) for _, sql in step._selection if sql not in defined)
+        operands = [self.columns[one] for one in scope.used] if scope else []
+        if self._is_plain and step._is_plain and all(defined[name].strip() == name for name in operands):
+            step._selection = [(one, defined.get(sql, sql)) for one, sql in step._selection]
+            step._tail, step._inputs = self._tail, self._inputs
+            step._numbers_used |= self._numbers_used
+        return step
 
     def filter(self, condition: Expression) -> Step:
         scope = self.scope(FILTERABLE)

@@ -21,6 +21,7 @@ from bucketry.spark._values import to_rows
 from bucketry.spark.column import Column, ColumnOrName, as_column, as_columns, flattened
 from bucketry.spark.errors import Subset, UnsupportedAttributeError, UnsupportedError
 from bucketry.spark.group import GroupedData
+from bucketry.spark.na import DataFrameNaFunctions, Filler, Names
 from bucketry.spark.row import Row
 from bucketry.spark.window import WindowSpec
 from bucketry.spark.writer import DataFrameWriter, Files
@@ -151,7 +152,7 @@ class DataFrame:
         ]
         known = {name.lower() for name in self.columns}
         selection += [scope.output(value) for name, value in new.items() if name not in known]
-        return self._then(step.project(selection, scope))
+        return self._then(step.amend(selection, scope))
 
     def withColumn(self, colName: str, col: Column) -> DataFrame:
         return self.withColumns({colName: col})
@@ -159,7 +160,7 @@ class DataFrame:
     def _renamed(self, names: Sequence[str | None]) -> DataFrame:
         pairs = zip(self._step.passed_on([Reach.VISIBLE]), names)
         selection = [(one if name is None else Attribute(name, one.nullable), sql) for (one, sql), name in pairs]
-        return self._then(self._step.project(selection))
+        return self._then(self._step.amend(selection))
 
     def withColumnRenamed(self, existing: str, new: str) -> DataFrame:
         return self._renamed([new if name.lower() == existing.lower() else None for name in self.columns])
@@ -180,7 +181,7 @@ class DataFrame:
         gone = {attribute for attribute, fields in filter(None, found) if not fields}
         visible = self._step.passed_on([Reach.VISIBLE])
         kept = [(one, sql) for one, sql in visible if one.parent not in gone and one.name.lower() not in names]
-        return self._then(self._step.project(kept))
+        return self._then(self._step.amend(kept))
 
     def alias(self, alias: str) -> DataFrame:
         return self._then(self._step.alias((alias,)))
@@ -197,6 +198,19 @@ class DataFrame:
 
     def limit(self, num: int) -> DataFrame:
         return self._then(self._step.then(self._step.passed_on(), f"LIMIT {operator.index(num)}"))
+
+    def offset(self, num: int) -> DataFrame:
+        return self._then(self._step.then(self._step.passed_on(), f"OFFSET {operator.index(num)}"))
+
+    @property
+    def na(self) -> DataFrameNaFunctions:
+        return DataFrameNaFunctions(self)
+
+    def dropna(self, how: str = "any", thresh: int | None = None, subset: Names | None = None) -> DataFrame:
+        return self.na.drop(how, thresh, subset)
+
+    def fillna(self, value: Filler | Mapping[str, Filler], subset: Names | None = None) -> DataFrame:
+        return self.na.fill(value, subset)
 
     def distinct(self) -> DataFrame:
         return self._then(self._step.then(self._step.passed_on([Reach.VISIBLE]), head="DISTINCT"))

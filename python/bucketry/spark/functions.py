@@ -317,6 +317,12 @@ def explode(col: ColumnOrName) -> Column:
     return Column(form("explode({})", "col", as_column(col), nulls=MAYBE))
 
 
+def explode_outer(col: ColumnOrName) -> Column:
+    items = as_column(col)
+    sql = "explode(CASE WHEN size({}) > 0 THEN {} ELSE array(get({}, 0)) END)"
+    return Column(form(sql, "col", items, items, items, nulls=MAYBE))
+
+
 def array_contains(col: ColumnOrName, value: Any) -> Column:
     return _with_values("array_contains", col, value, nulls=MAYBE)
 
@@ -355,6 +361,11 @@ def count(col: ColumnOrName) -> Column:
 def count_distinct(col: ColumnOrName, *cols: ColumnOrName) -> Column:
     counted = _expression.listed(as_columns((col, *cols)))
     return Column(form("count(DISTINCT {})", "count(DISTINCT {})", counted, nulls=NEVER))
+
+
+def approx_count_distinct(col: ColumnOrName, rsd: float | None = None) -> Column:
+    """The count is exact."""
+    return Column(form("count(DISTINCT {})", "approx_count_distinct({})", as_column(col), nulls=NEVER))
 
 
 def sum_distinct(col: ColumnOrName) -> Column:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 import os
 import re
 from collections.abc import Sequence
@@ -14,7 +15,7 @@ from bucketry.spark import functions as F
 from bucketry.spark import types as T
 from bucketry.spark._io import WithOptions, location
 from bucketry.spark._text import quote
-from bucketry.spark.column import flattened
+from bucketry.spark.column import Column, flattened
 from bucketry.spark.dataframe import DataFrame
 from bucketry.spark.errors import UnsupportedError
 from bucketry.spark.writer import Files
@@ -24,11 +25,12 @@ if TYPE_CHECKING:
 
 _TEXT = ("path", "encoding", "charset", "multiLine", "samplingRatio", "mode=PERMISSIVE", "mode=FAILFAST")
 _OPTIONS = {
-    "parquet": ("path", "mergeSchema"),
+    "parquet": ("path", "mergeSchema", "basePath"),
     "csv": (*_TEXT, "header", "inferSchema", "sep", "delimiter", "escape", "nullValue", 'quote="'),
     "json": _TEXT,
 }
 _INT_LIMIT = 1 << 31
+_GLOB = r"[*?\[{]"
 
 
 class DataFrameReader(WithOptions):
@@ -79,10 +81,14 @@ class DataFrameReader(WithOptions):
 
     def _parquet(self, paths: list[str]) -> DataFrame:
         session = self._session
-        frames = [DataFrame(session, session._engine.scan(f"parquet.{quote(path)}")) for path in paths]
+        base = self._option("basePath")
+        folders = [location(base)] if base else paths
+        frames = [DataFrame(session, session._engine.scan(f"parquet.{quote(path)}")) for path in folders]
         frame = functools.reduce(lambda left, right: left.unionByName(right, allowMissingColumns=True), frames)
+        if base:
+            frame = frame.filter(functools.reduce(operator.or_, (_in_folder(path, folders[0]) for path in paths)))
         if self._schema is None:
-            return DataFrame(session, frame._step, Files(paths, {}))
+            return frame if base else DataFrame(session, frame._step, Files(paths, {}))
         stored = {field.name.lower(): field.dataType for field in frame.schema}
         columns = []
         for field in self._schema:
@@ -114,8 +120,7 @@ class DataFrameReader(WithOptions):
             options.update(all_text=True)
         # The files are read only if something other than a write needs them, but a wrong path must fail now.
         for path in paths:
-            if os.path.isabs(path) and not os.path.exists(path) and not re.search(r"[*?\[{]", path):
-                raise NotFoundError(f"{path} does not exist")
+            _check_exists(path)
         return DataFrame(self._session, lambda: self._held(paths, **options)._step, Files(paths, options))
 
     def _json(self, paths: list[str]) -> DataFrame:
@@ -127,6 +132,31 @@ class DataFrameReader(WithOptions):
         if wanted != frame.schema:
             frame = read(schema=wanted.toDDL())
         return frame.select([quote(name) for name in sorted(frame.columns)])
+
+
+def _in_folder(path: str, base: str) -> Column:
+    """The filter that chooses the rows of one partition folder, which may end in `=*`."""
+    from urllib.parse import unquote
+
+    path, base = path.rstrip("/") + "/", base.rstrip("/") + "/"
+    if not path.startswith(base):
+        raise InvalidError(f"{path} does not lie in the basePath {base}")
+    _check_exists(path)
+    condition = F.lit(True)
+    for folder in path[len(base) :].split("/")[:-1]:
+        name, is_partition, value = folder.partition("=")
+        if "*" in (folder, value):
+            continue
+        if not is_partition or re.search(_GLOB, folder):
+            raise UnsupportedError(f"'{folder}' below a basePath", "Read the basePath itself, and filter it.")
+        column = F.col(quote(unquote(name)))
+        condition &= column.isNull() if value == "__HIVE_DEFAULT_PARTITION__" else column == unquote(value)
+    return condition
+
+
+def _check_exists(path: str) -> None:
+    if os.path.isabs(path) and not os.path.exists(path) and not re.search(_GLOB, path):
+        raise NotFoundError(f"{path} does not exist")
 
 
 def _narrowed(frame: DataFrame) -> DataFrame:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import os
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, ClassVar
@@ -68,6 +69,7 @@ class SparkContext(Subset):
     def __init__(self, settings: Mapping[str, str]) -> None:
         self.appName = settings["spark.app.name"]
         self.master = settings["spark.master"]
+        self.defaultParallelism = int(conf.lake_options(settings)["threads"] or os.cpu_count() or 1)
 
     def setLogLevel(self, logLevel: str) -> None:
         """There is no log."""

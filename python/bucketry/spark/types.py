@@ -321,6 +321,8 @@ class _Parser:
 
     def data_type(self) -> DataType:
         name = self.next().lower()
+        if not name.isidentifier():
+            raise InvalidError(f"cannot read the type '{self.text}': expected the name of a type")
         if name in ("array", "map", "struct"):
             self.expect("<")
             nested = self.fields() if name == "struct" else self.data_type()

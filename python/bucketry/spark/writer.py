@@ -27,6 +27,7 @@ _MODES: dict[str, Mode] = {
     "ignore": "ignore",
 }
 _OPTIONS = ("path", "compression", "maxRecordsPerFile", "targetSize", "partitionOverwriteMode")
+_LAYOUT = ("partition_by", "bucket_by", "sort_by", "cluster_by")
 _OVERWRITE = "spark.sql.sources.partitionOverwriteMode"
 
 
@@ -62,6 +63,10 @@ class DataFrameWriter(WithOptions):
 
     def sortBy(self, col: str | Sequence[str], *cols: str) -> DataFrameWriter:
         self._layout.update(sort_by=_names((col, *cols)))
+        return self
+
+    def clusterBy(self, *cols: str | Sequence[str]) -> DataFrameWriter:
+        self._layout.update(cluster_by=_names(cols))
         return self
 
     def parquet(
@@ -151,7 +156,7 @@ class DataFrameWriter(WithOptions):
             raise InvalidError("a DataFrame with no columns cannot be written")
         source, reading = self._frame._files or (self._frame._result(), {})
         # Spark's overwrite forgets the old layout, where Bucketry's keeps whatever is not named.
-        forgotten: dict[str, Any] = {"partition_by": [], "bucket_by": [], "sort_by": []} if mode == "overwrite" else {}
+        forgotten: dict[str, Any] = dict.fromkeys(_LAYOUT if mode == "overwrite" else (), [])
         limit, codec = self._option("maxRecordsPerFile"), self._option("compression")
         options = {
             **forgotten,
