@@ -28,7 +28,15 @@ class Lake:
     """A warehouse and a SQL session on it. A target is a table's name, or a path or URL."""
 
     def __init__(self, warehouse: Location | None = None, **options: Unpack[LakeOptions]) -> None:
-        self._lake = _native.Lake(encode(options, warehouse=warehouse and place(warehouse)))
+        self._opened = _native.Lake(encode(options, warehouse=warehouse and place(warehouse)))
+        self._process = os.getpid()
+
+    @property
+    def _lake(self) -> _native.Lake:
+        # The engine's threads do not survive a fork, so a call would wait for ever.
+        if os.getpid() != self._process:
+            raise _native.InvalidError("this lake was opened before a fork. Call bucketry.connect() in each process.")
+        return self._opened
 
     def write(
         self,

@@ -86,6 +86,9 @@ def _stream(source: Any) -> Any:
         return _stream(source.to_frame())
     if is_from("polars", "DataFrame", source) or is_from("polars", "LazyFrame", source):
         stream = source.collect_batches() if is_from("polars", "LazyFrame", source) else source
+        if not hasattr(stream, "__arrow_c_stream__"):
+            # Older versions give only an iterator, which has no columns if it has no rows.
+            return _joined(map(_reader_of, itertools.chain([source.clear().collect()], stream)))
         # Polars gives a column of nulls a buffer that Arrow's standard does not have. Only pyarrow overlooks that.
         return _reader_of(stream) if "Null" in str(source.collect_schema().dtypes()) else stream
     if is_from("pyarrow.dataset", "Dataset", source):

@@ -88,3 +88,19 @@ def test_the_module_is_the_command():
 
     assert run("sql", "--format", "csv", "SELECT 6 * 7 AS n").stdout == "n\n42\n"
     assert [run(*arguments).returncode for arguments in (["--help"], ["describe", "absent"], ["--nope"])] == [0, 1, 2]
+
+
+def test_a_forked_process_is_told_to_connect_again():
+    printed = python("""
+import os, bucketry, pyarrow as pa
+lake, rows = bucketry.connect(), pa.table({"id": [1]})
+lake.write(rows, "t")
+if os.fork() == 0:
+    try:
+        lake.write(rows, "t", mode="append")
+    except bucketry.InvalidError as error:
+        print("connect()" in str(error), bucketry.connect().write(rows, "t", mode="append").rows, flush=True)
+    os._exit(0)
+os.wait()
+""")
+    assert printed == "True 1\n"

@@ -99,6 +99,12 @@ def test_the_extended_plan_shows_the_sql(session, capsys):
     assert "REPARTITION(2)" in sql and "Exchange" in plan
 
 
+def test_a_warning_points_at_the_user_s_line(session):
+    with pytest.warns(bucketry.BucketryWarning, match="hint") as caught:
+        F.broadcast(session.range(1))
+    assert caught[0].filename == __file__
+
+
 def test_settings_reach_the_engine(session, lake):
     assert SparkSession.builder.config("spark.sql.shuffle.partitions", 3).getOrCreate() is session
     assert session.range(9).repartition("id").rdd.getNumPartitions() == 3

@@ -5,11 +5,11 @@ from __future__ import annotations
 import functools
 import operator
 import re
-import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar, Union, overload
 
-from bucketry import BucketryWarning, InvalidError, Result, grid
+from bucketry import InvalidError, Result, grid
+from bucketry._warnings import warn
 from bucketry.spark import functions as F
 from bucketry.spark import types as T
 from bucketry.spark._attribute import Attribute, Reach
@@ -327,7 +327,7 @@ class DataFrame:
         """Only the hints that ask for partitions count."""
         if name.upper() in ("REPARTITION", "REPARTITION_BY_RANGE", "COALESCE") and parameters:
             return self._partitioned(name.upper(), parameters[0], parameters[1:])
-        warnings.warn(f"the hint {name} is ignored: the engine chooses how to join", BucketryWarning, stacklevel=2)
+        warn(f"the hint {name} is ignored: the engine chooses how to join")
         return self
 
     def cache(self, *how: object, **named: object) -> DataFrame:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import operator
 import os
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, ClassVar
 
 import bucketry
-from bucketry import BucketryWarning, InvalidError
+from bucketry import InvalidError
+from bucketry._warnings import warn
 from bucketry.sources import is_from
 from bucketry.spark import _values, conf
 from bucketry.spark import types as T
@@ -61,7 +61,7 @@ class Builder(Subset):
             if not conf.is_fixed(key):
                 session.conf.set(key, value)
             elif session.conf.get(key, None) != value:
-                warnings.warn(f"{key} is ignored, because a session is already running", BucketryWarning, stacklevel=2)
+                warn(f"{key} is ignored, because a session is already running")
         return session
 
 

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import re
-import warnings
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from bucketry import BucketryWarning, InvalidError, NotFoundError
+from bucketry import InvalidError, NotFoundError
+from bucketry._warnings import warn
 from bucketry.options import Location, Mode
 from bucketry.spark._engine import table_name
 from bucketry.spark._io import WithOptions, location
@@ -93,11 +93,9 @@ class DataFrameWriter(WithOptions):
         is_dynamic = self._mode == "overwrite" and self._overwrite_mode() == "dynamic"
         self._write(location(path), "overwrite-partitions" if is_dynamic else self._mode)
         if "buckets" in self._layout:
-            warnings.warn(
+            warn(
                 f"Spark uses the buckets of {path} only through an entry in its catalog. "
-                f"To see the statements that make one, run: bucketry describe {location(path)} --ddl spark",
-                BucketryWarning,
-                stacklevel=2,
+                f"To see the statements that make one, run: bucketry describe {location(path)} --ddl spark"
             )
 
     def saveAsTable(
