@@ -178,7 +178,8 @@ def test_a_partition_with_its_own_location_is_read_written_and_compacted_there(s
     shared.join_needs_no_exchange(4, range(18))
 
 
-def test_an_unregistered_folder_is_no_part_of_the_table(shared, lake):
+@pytest.mark.parametrize("repairer", ["spark", "bucketry"])
+def test_an_unregistered_folder_is_no_part_of_the_table(shared, lake, repairer):
     lake.write(numbered(0, 6), T, "--partition-by", "p")
     lake.write(numbered(6, 9), T, "--mode", "append")
     unregistered = save(shared.folder() / "p=9" / "theirs.parquet", {"id": [99], "k": [0]})
@@ -187,7 +188,10 @@ def test_an_unregistered_folder_is_no_part_of_the_table(shared, lake):
     lake.run("vacuum", T)
     assert unregistered.exists()
     shared.both_see(range(9))
-    shared.spark.sql("MSCK REPAIR TABLE t")
+    if repairer == "spark":
+        shared.spark.sql("MSCK REPAIR TABLE t")
+    else:
+        lake.run("sql", f"MSCK REPAIR TABLE {T}")
     shared.both_see([*range(9), 99])
 
 

@@ -24,7 +24,10 @@ def test_importing_loads_no_data_library():
     assert not {"pyarrow", "pandas", "polars", "numpy", "typing_extensions"} & set(loaded)
 
 
-@pytest.mark.parametrize("call", [f"{ENDLESS}.to_arrow()", f"{ENDLESS}.show(10 ** 9)", f"lake.write({ENDLESS}, 't')"])
+@pytest.mark.parametrize(
+    "call",
+    [f"{ENDLESS}.to_arrow()", f"{ENDLESS}.show(10 ** 9)", f"lake.write({ENDLESS}, 't')", f"pyarrow.table({ENDLESS})"],
+)
 def test_other_threads_run_during_a_call_and_ctrl_c_stops_it(call, lake):
     printed = python(f"""
 import os, signal, threading, bucketry, pyarrow

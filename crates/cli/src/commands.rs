@@ -31,7 +31,7 @@ pub fn config(global: Global, observer: Arc<dyn Observer>) -> Config {
 }
 
 pub(crate) fn run(Arguments { command, mut global }: Arguments) -> Result<u8> {
-    let terminal = Terminal::new(std::io::stderr().is_terminal());
+    let terminal = Terminal::new();
     // Without a warehouse of the user's, the demo leaves nothing behind.
     let scratch =
         (matches!(command, Command::Demo { .. }) && global.warehouse.is_none()).then(tempfile::tempdir).transpose()?;

@@ -16,7 +16,6 @@ use clap::Parser;
 pub use commands::{config, report};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 pub use summary::Summary;
-pub use terminal::Terminal;
 
 const FAILED: u8 = 1;
 const FOUND_FAULTS: u8 = 3;

@@ -1,5 +1,6 @@
 //! Progress, warnings and Ctrl-C. Progress shows only on a terminal, and only once work has taken a while.
 
+use std::io::IsTerminal;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -20,12 +21,13 @@ pub struct Terminal {
 }
 
 impl Terminal {
-    pub fn new(is_visible: bool) -> Arc<Self> {
+    pub fn new() -> Arc<Self> {
+        let is_visible = std::io::stderr().is_terminal();
         Arc::new(Self { interrupted: Arc::default(), is_visible, warned: Mutex::default(), progress: Mutex::default() })
     }
 
     /// From now on a first Ctrl-C asks the work to clean up and stop, and a second ends the process.
-    pub(crate) fn catch_interrupts(&self) -> std::io::Result<()> {
+    pub fn catch_interrupts(&self) -> std::io::Result<()> {
         for signal in [SIGINT, SIGTERM] {
             flag::register_conditional_default(signal, self.interrupted.clone())?;
             flag::register(signal, self.interrupted.clone())?;
@@ -42,7 +44,7 @@ impl Terminal {
     }
 
     /// Lets work run again after a Ctrl-C.
-    pub(crate) fn resume(&self) {
+    pub fn resume(&self) {
         self.interrupted.store(false, Ordering::Relaxed);
     }
 }

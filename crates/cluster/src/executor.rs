@@ -91,5 +91,5 @@ pub async fn serve(options: Options) -> Result<()> {
     });
     Ok(start_executor_process(Arc::new(config))
         .await
-        .map_err(|cause| format!("cannot work for the scheduler at {}: {cause}", options.scheduler))?)
+        .map_err(|cause| format!("cannot work for the scheduler at {}: {cause}. Start it first.", options.scheduler))?)
 }

@@ -34,8 +34,8 @@ async fn slots(state: &dyn ClusterState) -> usize {
 
 pub async fn serve(options: Options) -> Result<()> {
     let listener = tokio::net::TcpListener::bind(&options.bind).await;
-    let listener =
-        listener.map_err(|cause| format!("cannot listen on {}: {cause}. Choose another --bind.", options.bind))?;
+    let listener = listener
+        .map_err(|cause| format!("cannot listen on {}: {cause}. Give --bind a free HOST:PORT.", options.bind))?;
     let address = listener.local_addr()?;
     let config = SchedulerConfig {
         external_host: crate::executor::advertised(address.ip(), options.advertise)?,

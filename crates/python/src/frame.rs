@@ -33,6 +33,16 @@ fn replay(schema: &SchemaRef, batches: &[RecordBatch]) -> Rows {
     Rows::new(schema.clone(), Vec::from(batches).into_iter().map(Ok))
 }
 
+/// A stream can carry only text, so a Ctrl-C is also raised again once its reader has returned.
+fn pass_on(py: Python<'_>, error: &PyErr) -> Error {
+    if !error.is_instance_of::<pyo3::exceptions::PyKeyboardInterrupt>(py) {
+        return Error::Invalid(error.to_string());
+    }
+    // SAFETY: it only sets a flag, and may be called at any time.
+    unsafe { pyo3::ffi::PyErr_SetInterrupt() };
+    Error::Cancelled
+}
+
 impl Frame {
     pub fn planned(frame: bucketry::Frame, lake: &bucketry::Lake, host: &Arc<Host>) -> Self {
         Self { content: Content::Planned(frame.into()), zone: lake.time_zone(), host: host.clone() }
@@ -67,9 +77,19 @@ impl Frame {
         requested_schema: Option<Bound<'py, PyAny>>,
     ) -> PyResult<Bound<'py, PyCapsule>> {
         drop(requested_schema);
-        let rows = self.host.call(py, || self.rows())?;
-        let schema = rows.schema();
-        let batches = rows.map(|batch| batch.map_err(|error| ArrowError::ExternalError(error.into())));
+        let (mut rows, host, owner) =
+            (self.host.call(py, || self.rows())?, self.host.clone(), std::thread::current().id());
+        let (schema, is_held) = (rows.schema(), matches!(self.content, Content::Held(..)));
+        let batches = std::iter::from_fn(move || {
+            // Another thread must not wait for the interpreter, which its library may hold meanwhile.
+            let next = match is_held || std::thread::current().id() != owner {
+                true => rows.next().transpose(),
+                false => Python::attach(|py| {
+                    host.call(py, || Ok(rows.next())).map_or_else(|signal| Err(pass_on(py, &signal)), Option::transpose)
+                }),
+            };
+            next.map_err(|error| ArrowError::ExternalError(error.into())).transpose()
+        });
         PyCapsule::new_with_value(
             py,
             FFI_ArrowArrayStream::new(Box::new(RecordBatchIterator::new(batches, schema))),

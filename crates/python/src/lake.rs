@@ -77,10 +77,11 @@ fn with(options: &str, name: &str, value: &str) -> PyResult<Options> {
 #[pymethods]
 impl Lake {
     #[new]
-    fn new(options: &str) -> PyResult<Self> {
+    fn new(py: Python<'_>, options: &str) -> PyResult<Self> {
         let mut options = decode(options)?;
         let progress = options.remove("progress").and_then(|progress| progress.as_bool());
-        let host = Host::new(progress.unwrap_or_else(|| std::io::stderr().is_terminal()));
+        let is_notebook = py.import("sys")?.getattr("modules")?.contains("ipykernel")?;
+        let host = Host::new(progress.unwrap_or_else(|| is_notebook || std::io::stderr().is_terminal()));
         let global: Global = parse(Global::augment_args(Command::new("bucketry")), &[], &options, &[])?;
         Ok(Self { lake: bucketry::Lake::open(bucketry_cli::config(global, host.clone())).map_err(raise)?, host })
     }

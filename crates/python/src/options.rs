@@ -1,7 +1,6 @@
 //! Keyword arguments, checked by the command line's own parser.
 
 use bucketry::names::comma_list;
-use clap::error::{ContextKind, ErrorKind};
 use clap::{Command, FromArgMatches};
 use pyo3::PyResult;
 use pyo3::exceptions::PyTypeError;
@@ -33,17 +32,16 @@ pub fn parse<T: FromArgMatches>(
     options: &Options,
     operands: &[String],
 ) -> PyResult<T> {
+    let own = verb.first().and_then(|verb| command.find_subcommand(verb)).unwrap_or(&command);
+    let is_known =
+        |name: &&String| own.get_arguments().any(|argument| argument.get_long() == Some(&name.replace('_', "-")));
+    if let Some(name) = options.keys().find(|name| !is_known(name)) {
+        return Err(PyTypeError::new_err(format!("there is no option '{name}'")));
+    }
     let start = ["bucketry"].iter().chain(verb).map(ToString::to_string);
     let words = start.chain(options.iter().filter_map(flag)).chain(["--".to_owned()]).chain(operands.iter().cloned());
     command.try_get_matches_from(words).and_then(|matches| T::from_arg_matches(&matches)).map_err(|error| {
         let text = error.to_string();
-        let message = text.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default().to_owned();
-        match (error.kind(), error.get(ContextKind::InvalidArg)) {
-            (ErrorKind::UnknownArgument, Some(flag)) => PyTypeError::new_err(format!(
-                "there is no option '{}'",
-                flag.to_string().trim_start_matches('-').replace('-', "_")
-            )),
-            _ => InvalidError::new_err(message),
-        }
+        InvalidError::new_err(text.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default().to_owned())
     })
 }

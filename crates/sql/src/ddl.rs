@@ -160,10 +160,12 @@ impl<'a> Reader<'a> {
             }
             self.take("TABLE");
             Statement::Describe { extended: self.take("EXTENDED|FORMATTED"), table: self.name()? }
-        } else if self.take("MSCK REPAIR TABLE|REPAIR TABLE|REFRESH TABLE") {
-            let table = self.name()?;
+        } else if self.take("REFRESH TABLE") {
+            Statement::Refresh(self.name()?)
+        } else if self.take("MSCK REPAIR TABLE|REPAIR TABLE") {
+            let (table, adds, drops) = (self.name()?, !self.sees("DROP"), self.sees("DROP") || self.sees("SYNC"));
             self.take("ADD PARTITIONS|DROP PARTITIONS|SYNC PARTITIONS");
-            Statement::Refresh(table)
+            Statement::Repair { table, adds, drops }
         } else if self.take("SET TIME ZONE") {
             Statement::Set { key: Some("spark.sql.session.timeZone".to_owned()), value: Some(self.string()?) }
         } else if self.take("SET") {

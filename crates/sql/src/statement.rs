@@ -68,8 +68,14 @@ pub enum Statement {
         extended: bool,
     },
     DescribeQuery(Query),
-    /// `MSCK REPAIR TABLE` and `REFRESH TABLE`. The listing is always the truth, so they only check that the table reads.
+    /// The listing is always the truth, so this only checks that the table reads.
     Refresh(Name),
+    /// `MSCK REPAIR TABLE`, which registers folders in a metastore and drops its partitions that have no files.
+    Repair {
+        table: Name,
+        adds: bool,
+        drops: bool,
+    },
     Optimize {
         table: Name,
         filter: Option<String>,

@@ -31,9 +31,16 @@ impl<T: Clone + Send + 'static> Pending<T> {
             let threads = std::thread::available_parallelism().map_or(1, usize::from).min(16);
             tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build()
         });
-        let fault = RUNTIME.as_ref().err().map(Error::other);
+        static OWNER: LazyLock<u32> = LazyLock::new(std::process::id);
+        let runtime = match &*RUNTIME {
+            _ if *OWNER != std::process::id() => {
+                Err(Error::other("a forked process has lost the threads that reach the store. Spawn it instead"))
+            }
+            runtime => runtime.as_ref().map_err(Error::other),
+        };
+        let fault = runtime.clone().err();
         let (task, handle) = async { if let Some(fault) = fault { Err(fault) } else { work.await } }.remote_handle();
-        match &*RUNTIME {
+        match runtime {
             Ok(runtime) => drop(runtime.spawn(task)),
             Err(_) => futures::executor::block_on(task),
         }
