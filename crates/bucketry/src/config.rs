@@ -153,7 +153,8 @@ impl Settings {
                 Some((_, only)) if *only != lower => {
                     refuse!("{key} = {value} is not supported: Bucketry always behaves as with {only}")
                 }
-                fixed => is_used = fixed.is_some(),
+                // Buckets are used wherever they help, whatever this says.
+                fixed => is_used = fixed.is_some() || key == "spark.sql.sources.bucketing.autoBucketedScan.enabled",
             },
         }
         // Scripts set credentials for Spark, and SET would print them again.

@@ -8,6 +8,7 @@ mod arrange;
 mod build;
 mod explain;
 mod held;
+mod joins;
 pub mod lineage;
 mod locality;
 mod range;
@@ -69,7 +70,12 @@ struct Planner<'a> {
 
 impl Planner<'_> {
     fn optimize(&self, plan: Plan) -> Result<Plan> {
-        let plan = self.early.iter().try_fold(plan, |plan, rule| rule.optimize(plan, self.options))?;
+        let (ordered, mut options) = (
+            joins::optimize(&plan, self.options.optimizer.hash_join_single_partition_threshold)?,
+            self.options.clone(),
+        );
+        options.optimizer.join_reordering = ordered.is_none();
+        let plan = self.early.iter().try_fold(ordered.unwrap_or(plan), |plan, rule| rule.optimize(plan, &options))?;
         self.finish(&if self.is_distributed { plan.transform_up(without_shared_state)?.data } else { plan })
     }
 
@@ -105,6 +111,8 @@ fn session_config(lake: &Lake) -> SessionConfig {
     options.execution.enable_ansi_mode = true;
     options.execution.time_zone = Some("UTC".to_owned());
     options.execution.sort_spill_reservation_bytes = (resources.memory / 16 / resources.threads).min(10 << 20);
+    // Whole-number keys within this range index an array, however few they are.
+    options.execution.perfect_hash_join_small_build_threshold = 1 << 20;
     // Scans make their own partitions, and those that a user asked for must stay as they are.
     options.optimizer.enable_round_robin_repartition = false;
     // A dynamic filter waits for every partition of a join, and lanes run only some at a time.

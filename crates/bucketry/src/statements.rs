@@ -3,7 +3,9 @@
 mod insert;
 mod show;
 
-use bucketry_catalog::{Entry, Name, ViewDefinition};
+use std::collections::BTreeSet;
+
+use bucketry_catalog::{Entry, Name, PartitionChange, ViewDefinition};
 use bucketry_layout::{SaveMode, refuse};
 use bucketry_sql::{CreateTable, Statement};
 use bucketry_storage::Resources;
@@ -45,6 +47,7 @@ impl Lake {
             },
             Statement::Use(name) => self.settings().write().database = self.database(&name)?,
             Statement::Refresh(name) => drop(self.table(&self.sql_target(&name)?)?),
+            Statement::Repair { table, adds, drops } => self.repair(&self.sql_target(&table)?, adds, drops)?,
             Statement::Optimize { table, filter, cluster_by } => {
                 let options = CompactOptions { filter, cluster_by, ..CompactOptions::default() };
                 return Ok(Some(self.compact_target(&self.sql_target(&table)?, &options)?.to_rows()));
@@ -87,6 +90,25 @@ impl Lake {
             )));
         }
         Ok(name)
+    }
+
+    fn repair(&self, target: &Target, adds: bool, drops: bool) -> Result<()> {
+        let located = self.locate(target)?;
+        let (Target::Table(name), Some(registered)) = (target, located.registered.clone()) else {
+            return self.table(target).map(drop);
+        };
+        let mut version = self.version_from(target, located)?;
+        version.listing.files.append(&mut version.unregistered);
+        // A folder that is some partition's own location is no partition of its own.
+        let mounted: BTreeSet<_> = registered.values().flatten().collect();
+        version
+            .listing
+            .files
+            .retain(|file| file.mounted.is_some() || !mounted.contains(&file.root.join(file.folder())));
+        let found: BTreeSet<_> = version.open(self, target)?.dataset.partitions.folders.into_iter().collect();
+        let gone = registered.keys().filter(|folder| drops && !found.contains(*folder)).cloned().collect();
+        let add = found.into_iter().filter(|folder| adds && !registered.contains_key(folder)).collect();
+        Ok(self.catalog().change_partitions(name, &PartitionChange { add, drop: gone, is_whole: false })?)
     }
 
     fn explain(&self, statement: Statement, analyze: bool) -> Result<Rows> {

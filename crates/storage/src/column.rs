@@ -131,15 +131,8 @@ pub fn gather<T: Copy>(values: &[T], rows: &[u32]) -> Vec<T> {
 /// The least and greatest value, or zeros if there is none.
 pub fn bounds<T: Copy + Ord + Default>(values: &[T]) -> (T, T) {
     let first = values.first().copied().unwrap_or_default();
-    // Four independent pairs keep the comparisons from waiting on each other.
-    let (mut low, mut high) = ([first; 4], [first; 4]);
-    let (fours, rest) = values.as_chunks::<4>();
-    for four in fours {
-        for lane in 0..4 {
-            low[lane] = low[lane].min(four[lane]);
-            high[lane] = high[lane].max(four[lane]);
-        }
-    }
-    let extremes = low.iter().chain(&high).chain(rest);
-    extremes.fold((first, first), |(low, high), &value| (low.min(value), high.max(value)))
+    crate::vectorised(
+        #[inline(always)]
+        || values.iter().fold((first, first), |(low, high), &value| (low.min(value), high.max(value))),
+    )
 }

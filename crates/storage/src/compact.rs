@@ -13,7 +13,7 @@ use crate::facts::Facts;
 use crate::folder::{Staged, Stager, Ticket};
 use crate::parquet_file::ParquetFile;
 use crate::source::{Morsel, Morsels, ParquetSource};
-use crate::write::{self, Copies, Place, Plan, WrittenFile};
+use crate::write::{self, Copies, Place, Plan, Run, WrittenFile};
 use crate::{Error, Resources, Result, Source};
 
 /// Files whose rows are written anew together.
@@ -44,20 +44,31 @@ pub struct Outcome {
     pub row_groups_copied: u64,
 }
 
+/// The rows and the stored bytes that a run aims at. Small runs stay in the processor's cache, and reuse their memory.
+const RUN: (u64, u64) = (1 << 17, 16 << 20);
+
 /// The rows of each group as a task, summed as they pass.
 struct Tallied {
     fields: Fields,
     groups: Vec<ParquetSource>,
-    sums: bool,
-    /// Of the latest reading.
-    checksum: Mutex<Checksum>,
+    /// Of the latest reading. `None` if none is wanted.
+    checksum: Option<Mutex<Checksum>>,
 }
 
 impl Tallied {
-    fn new(fields: &Fields, groups: impl Iterator<Item = Vec<Member>>) -> Self {
-        let groups = groups.map(|members| ParquetSource(Dataset::of_members(fields.clone(), members).into())).collect();
-        Self { fields: fields.clone(), groups, sums: true, checksum: Mutex::default() }
+    fn new(fields: &Fields, groups: impl IntoIterator<Item = Vec<Member>>, sums: bool) -> Self {
+        let groups = groups
+            .into_iter()
+            .map(|members| ParquetSource(Dataset::of_members(fields.clone(), members).into()))
+            .collect();
+        Self { fields: fields.clone(), groups, checksum: sums.then(Mutex::default) }
     }
+}
+
+fn total<'a>(sources: impl IntoIterator<Item = &'a Tallied>) -> Checksum {
+    let mut total = Checksum::default();
+    sources.into_iter().flat_map(|source| &source.checksum).for_each(|own| total.add(*own.lock()));
+    total
 }
 
 impl Source for Tallied {
@@ -66,14 +77,14 @@ impl Source for Tallied {
     }
 
     fn morsels(&self, columns: &[usize]) -> Result<Morsels<'_>> {
-        *self.checksum.lock() = Checksum::default();
+        self.checksum.iter().for_each(|sum| *sum.lock() = Checksum::default());
         let groups = self.groups.iter().map(|group| group.morsels(columns)).collect::<Result<Vec<_>>>()?;
         Ok(Box::new(groups.into_iter().zip(0..).flat_map(move |(morsels, task)| {
             morsels.map(move |morsel| {
                 Ok(Morsel { task, ..morsel? }.map(|batch| {
-                    if self.sums {
+                    if let Some(sum) = &self.checksum {
                         let checksum = Checksum::of(&batch)?;
-                        self.checksum.lock().add(checksum);
+                        sum.lock().add(checksum);
                     }
                     Ok(batch)
                 }))
@@ -112,6 +123,53 @@ fn take_copies(plan: &Plan, group: &mut Group, resources: &Resources) -> Result<
     Ok(copies.into_iter().filter(|(_, row_groups)| !row_groups.is_empty()).collect())
 }
 
+/// Cuts a group into runs of whole files. `None` if its rows must be moved or ordered, or a file is too large to hold.
+fn runs(plan: &Plan, group: &Group, resources: &Resources) -> Option<Vec<Vec<Member>>> {
+    let is_routed = plan.layout.buckets.is_some() && group.place.bucket.is_none();
+    let bytes = RUN.1.min((resources.memory / resources.threads / 32) as u64);
+    let (mut runs, mut held) = (Vec::<Vec<Member>>::new(), RUN);
+    for member in &group.members.0 {
+        match member.row_groups.as_deref().map(<[_]>::len) {
+            _ if member.facts.rows == 0 => continue,
+            Some(0) => continue,
+            Some(count) if count < member.facts.row_groups as usize => return None,
+            _ if member.file.size > bytes || member.facts.rows > 2 * RUN.0 => return None,
+            _ => {}
+        }
+        if held.0 >= RUN.0 || held.1 >= bytes {
+            runs.push(Vec::new());
+            held = (0, 0);
+        }
+        held = (held.0 + member.facts.rows, held.1 + member.file.size);
+        runs.last_mut()?.push(member.clone());
+    }
+    (!is_routed && !plan.layout.is_ordered()).then_some(runs)
+}
+
+/// Returns the files, each with the row groups that it copied, and the checksum of the rows that were decoded.
+fn write(
+    plan: &Plan,
+    groups: Vec<Group>,
+    copies: Vec<Copies>,
+    stager: &Stager,
+    sums: bool,
+    resources: &Resources,
+) -> Result<(Vec<(WrittenFile, usize)>, Checksum)> {
+    let fields = plan.stored_fields();
+    let Some(places) = groups.iter().map(|group| runs(plan, group, resources)).collect::<Option<Vec<_>>>() else {
+        let source = Tallied::new(&fields, groups.into_iter().map(|group| group.members.0), sums);
+        return Ok((write::write_after_copies(&source, plan, copies, stager, resources)?, total([&source])));
+    };
+    let tallied =
+        |runs: Vec<Vec<Member>>| runs.into_iter().map(|members| Tallied::new(&fields, [members], sums)).collect();
+    let places: Vec<Vec<_>> = places.into_iter().map(tallied).collect();
+    fn run(source: &Tallied) -> Run<'_> {
+        Run { rows: source.groups[0].0.rows() as usize, bytes: source.groups[0].0.bytes(), source }
+    }
+    let runs = places.iter().map(|sources| sources.iter().map(run).collect()).zip(copies).collect();
+    Ok((write::write_runs(runs, plan, stager, resources)?, total(places.iter().flatten())))
+}
+
 /// `plan` has the table's columns and layout. With `checks`, the new files are read again and compared.
 pub fn compact(
     plan: &Plan,
@@ -127,15 +185,12 @@ pub fn compact(
         ..plan.clone()
     };
     let copies = groups.iter_mut().map(|group| take_copies(&plan, group, resources)).collect::<Result<Vec<_>>>()?;
-    let source = Tallied::new(&plan.stored_fields(), groups.into_iter().map(|group| group.members.0));
-    let source = Tallied { sums: checks, ..source };
     let stager = ticket.stager(checks, resources)?;
-    let written = write::write_after_copies(&source, &plan, copies, &stager, resources)?;
-
+    let (written, read) = write(&plan, groups, copies, &stager, checks, resources)?;
     let copied: BTreeMap<_, _> = written.iter().map(|(file, copied)| (file.path.as_str(), *copied)).collect();
     if checks {
-        let (rows, checksum) = read_back(&stager, &copied, &source.fields, resources)?;
-        if (rows, checksum) != (expected, *source.checksum.lock()) {
+        let (rows, checksum) = read_back(&stager, &copied, &plan.stored_fields(), resources)?;
+        if (rows, checksum) != (expected, read) {
             return Err(Error::Mismatch { read: expected, written: rows });
         }
     }
@@ -161,12 +216,12 @@ fn read_back(
         Ok(Member { file, facts, partition: 0, row_groups: Some(encoded) })
     })?;
     let rows = members.iter().map(|member| member.facts.rows).sum();
-    let source = Tallied::new(fields, std::iter::once(members));
+    let source = Tallied::new(fields, [members], true);
     resources.observer.stage("checking", source.weight());
     resources.fold(source.morsels(&(0..fields.len()).collect::<Vec<_>>())?, |(): &mut (), _, mut morsel| {
         morsel.batches.try_for_each(|batch| batch.map(drop))?;
         resources.observer.advance(morsel.weight);
         Ok(())
     })?;
-    Ok((rows, *source.checksum.lock()))
+    Ok((rows, total([&source])))
 }

@@ -60,10 +60,16 @@ pub fn numbers(array: &ArrayRef) -> Result<Vec<u64>> {
 pub fn rows(columns: &[ArrayRef], count: usize) -> Result<Vec<u64>> {
     let mut hashes = vec![0u64; count];
     for array in columns {
-        for (hash, number) in hashes.iter_mut().zip(numbers(array)?) {
-            let mixed = (*hash ^ number).wrapping_mul(ODD);
-            *hash = mixed ^ (mixed >> 32);
-        }
+        let numbers = numbers(array)?;
+        crate::vectorised(
+            #[inline(always)]
+            || {
+                for (hash, number) in hashes.iter_mut().zip(&numbers) {
+                    let mixed = (*hash ^ number).wrapping_mul(ODD);
+                    *hash = mixed ^ (mixed >> 32);
+                }
+            },
+        );
     }
     Ok(hashes)
 }

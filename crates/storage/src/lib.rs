@@ -41,3 +41,27 @@ fn read_at(file: &std::fs::File, offset: u64, length: usize) -> std::io::Result<
     buffer.truncate(length);
     Ok(buffer.into())
 }
+
+/// Runs a loop compiled for the widest vectors that the processor has. `work` must be marked to be inlined.
+#[inline(always)]
+fn vectorised<R>(work: impl FnOnce() -> R) -> R {
+    #[cfg(target_arch = "x86_64")]
+    {
+        #[target_feature(enable = "avx2,bmi2,avx512f,avx512vl,avx512dq,avx512bw")]
+        fn widest<R>(work: impl FnOnce() -> R) -> R {
+            work()
+        }
+        #[target_feature(enable = "avx2")]
+        fn wide<R>(work: impl FnOnce() -> R) -> R {
+            work()
+        }
+        use std::arch::is_x86_feature_detected as has;
+        // SAFETY: each is called only on a processor with all the features that it is compiled for.
+        if has!("avx2") && has!("bmi2") && has!("avx512f") && has!("avx512vl") && has!("avx512dq") && has!("avx512bw") {
+            return unsafe { widest(work) };
+        } else if has!("avx2") {
+            return unsafe { wide(work) };
+        }
+    }
+    work()
+}

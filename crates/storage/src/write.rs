@@ -21,7 +21,7 @@ pub use estimate::{Forecast, Survey};
 pub use plan::{DEFAULT_MAX_PARTITIONS, Place, Plan};
 pub use route::Router;
 use serde::{Deserialize, Serialize};
-use series::Series;
+use series::{Load, Series, packed};
 
 use crate::column::Codec;
 use crate::encode::Encoder;
@@ -131,14 +131,14 @@ impl<'a> Job<'a> {
     /// Sorts, encodes and writes cells. Each comes as chunks in order.
     fn finish(
         &self,
-        cells: impl Iterator<Item = Result<(Arc<Series<'a>>, Vec<Cell>)>> + Send,
+        cells: impl Iterator<Item = Result<(Arc<Series<'a>>, Vec<(usize, Load<'a>)>)>> + Send,
     ) -> Result<Vec<(WrittenFile, usize)>> {
         let tasks = cells.flat_map(|cell| match cell {
             Ok((series, chunks)) => series::tasks(&series, chunks).into_iter().map(Ok).collect(),
             Err(error) => vec![Err(error)],
         });
         let files = self.resources.fold(tasks, |files: &mut Vec<_>, _, task| {
-            let rows = task.rows() as u64;
+            let rows = task.rows as u64;
             files.extend(task.run(self)?);
             self.resources.observer.advance(rows);
             Ok(())
@@ -206,20 +206,54 @@ pub(crate) fn write_after_copies(
     });
     let series = |key: u64, cell: &Cell| {
         let (place, task) = router.place(key);
-        Arc::new(Series::new(place, task, cell, copies.get(&key).cloned().unwrap_or_default()))
+        Arc::new(Series::new(place, task, (cell.bytes(), cell.rows()), copies.get(&key).cloned().unwrap_or_default()))
     };
     // Unsorted rows can be cut anywhere, and are cut evenly among the threads.
     let share =
         total_rows.div_ceil(total_rows.div_ceil(chunk::ROW_GROUP_ROWS).max(1).next_multiple_of(job.resources.threads));
     let run = (share + share / 16).clamp(chunk::ROW_GROUP_ROWS / 4, chunk::ROW_GROUP_ROWS);
     let fits = |bytes, rows| job.fits_one_thread(bytes, rows) && (!job.sort_by.is_empty() || rows <= run);
-    let mut files = job.finish(whole.into_iter().map(|(key, cell)| Ok((series(key, &cell), cell.split(fits)?))))?;
+    let mut files =
+        job.finish(whole.into_iter().map(|(key, cell)| Ok((series(key, &cell), packed(cell.split(fits)?)))))?;
     for (key, cell) in large {
         let series = series(key, &cell);
-        files.extend(job.finish(std::iter::once(ranges::cut(&job, cell).map(|chunks| (series, chunks))))?);
+        files.extend(job.finish(std::iter::once(ranges::cut(&job, cell).map(|chunks| (series, packed(chunks)))))?);
     }
     files.sort_by(|a, b| a.0.path.cmp(&b.0.path));
     Ok(files)
+}
+
+/// Some rows of one of the plan's places that are few enough to hold, and to be one row group.
+pub(crate) struct Run<'a> {
+    pub rows: usize,
+    /// As they are stored.
+    pub bytes: u64,
+    pub source: &'a dyn Source,
+}
+
+/// Like [`write_after_copies`], for rows that keep their place and their order. Only a run for each thread is held.
+pub(crate) fn write_runs(
+    places: Vec<(Vec<Run>, Copies)>,
+    plan: &Plan,
+    stage: &dyn Stage,
+    resources: &Resources,
+) -> Result<Vec<(WrittenFile, usize)>> {
+    let (job, columns) = (Job::new(plan, stage, resources)?, &(0..plan.stored_fields().len()).collect::<Vec<_>>());
+    resources
+        .observer
+        .stage("writing", Some(places.iter().flat_map(|place| &place.0).map(|run| run.rows as u64).sum()));
+    let cells = places.into_iter().zip(&plan.places).map(|((runs, copies), place)| {
+        let size = runs.iter().fold((0, 0), |sum, run| (sum.0 + run.bytes as usize, sum.1 + run.rows));
+        let mut chunks = packed(runs.is_empty().then(Cell::default));
+        for Run { rows, source, .. } in runs {
+            let read = move || {
+                source.morsels(columns)?.map(|morsel| morsel?.batches.collect()).collect::<Result<Vec<Vec<_>>>>()
+            };
+            chunks.push((rows, Box::new(move || Ok(chunk::Chunk::Read(read()?.into_iter().flatten().collect())))));
+        }
+        Ok((Arc::new(Series::new(place.clone(), place.bucket.unwrap_or(0), size, copies)), chunks))
+    });
+    job.finish(cells)
 }
 
 /// Writes the file with no rows that Spark leaves, so that an empty table still has its columns.

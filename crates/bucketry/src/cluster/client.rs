@@ -79,9 +79,7 @@ pub struct Finished {
 }
 
 fn failure(address: &str, cause: impl std::fmt::Display) -> Error {
-    Error::Io(format!(
-        "cannot use the cluster at {address}: {cause}. Nothing was committed by this step; check the cluster and retry."
-    ))
+    Error::Io(format!("cannot use the cluster at {address}: {cause}"))
 }
 
 impl Lake {
@@ -110,7 +108,10 @@ impl Lake {
                 scheduler,
                 slots: slots.min(MAX_THREADS),
             }),
-            (Some(crate::VERSION), _) => Err(failure(address, "it has no executors")),
+            (Some(crate::VERSION), _) => Err(failure(
+                address,
+                format!("it has no executors. Start one with: bucketry-cluster executor --scheduler {address}"),
+            )),
             (Some(other), _) => {
                 Err(failure(address, format!("it runs Bucketry {other}, and this is {}", crate::VERSION)))
             }
@@ -189,7 +190,11 @@ impl Cluster {
                     return Ok(done.partition_location);
                 }
                 Some(job_status::Status::Failed(failed)) => {
-                    return Err(unsealed(&failed.error).unwrap_or_else(|| self.failure(failed.error)));
+                    return Err(match unsealed(&failed.error) {
+                        Some(Error::Io(cause)) => Error::Io(format!("on an executor: {cause}")),
+                        Some(error) => error,
+                        None => self.failure(failed.error),
+                    });
                 }
                 _ => {}
             }

@@ -65,9 +65,9 @@ impl Fragment {
         let mut inputs: Vec<Plan> = vec![MemorySourceConfig::try_new_exec(&numbers, numbers[0][0].schema(), None)?];
         for &earlier in &stage.inputs {
             let rows = Self::tree(stages, Order { stage: earlier, ..order.clone() })?;
-            let by_token = Partitioning::Hash(vec![col(wire::TOKEN, &rows.schema())?], stage.tasks);
+            let by_token = col(wire::TOKEN, &rows.schema()).map(|token| Partitioning::Hash(vec![token], stage.tasks));
             inputs.push(match stages.all[earlier].outlet {
-                Some(_) => Arc::new(RepartitionExec::try_new(rows, by_token)?),
+                Some(_) => Arc::new(RepartitionExec::try_new(rows, by_token?)?),
                 None => Arc::new(CoalescePartitionsExec::new(rows)),
             });
         }

@@ -229,10 +229,11 @@ impl Planner<'_> {
                 units,
             )));
         }
+        let is_broadcast = matches!(sides[0], Side::Broadcast);
         let input = |at: usize| -> Result<Plan> {
             let stock = local.plan.children()[at];
             Ok(match &sides[at] {
-                Side::Local(side) => self.build(side, units, 0)?,
+                Side::Local(side) => self.build(side, units, if is_broadcast { depth } else { 0 })?,
                 Side::Broadcast => Arc::new(CoalescePartitionsExec::new(self.finish(stock)?)),
                 Side::Shuffled(keys) => {
                     let reason = reason::for_join(&join.on, [&join.left, &join.right], at, self.bucketing);
@@ -240,7 +241,6 @@ impl Planner<'_> {
                 }
             })
         };
-        let is_broadcast = matches!(sides[0], Side::Broadcast);
         let plan = if !is_broadcast && self.outgrows_memory(&join.left, units) {
             like_join(join, with_sorts(spilling_join(join, input(0)?, input(1)?)?)?)?
         } else {

@@ -323,6 +323,12 @@ fn joined(plan: &Plan, join: &HashJoinExec) -> Option<Local> {
                 .filter(|columns| !columns.is_empty()),
         );
     }
+    // A hash join keeps the order of the side that streams past it.
+    if let ([Side::Broadcast, Side::Local(right)], Inner | RightSemi | RightAnti) = (&sides, join.join_type) {
+        order.extend(
+            right.order.iter().map(|columns| follow(columns, &outputs[1])).take_while(|columns| !columns.is_empty()),
+        );
+    }
     let saves = !matches!(sides[0], Side::Broadcast) || locals[0].saves;
     let streams = locals.iter().map(|local| local.streams).max()?;
     Some(Local { plan: plan.clone(), buckets, keys, order, streams, saves, step: Step::Join(Box::new(sides)) })

@@ -60,6 +60,14 @@ pub(crate) struct Opened {
 }
 
 impl Opened {
+    fn retyped(self, schema: &Fields) -> Result<Self> {
+        if schema.is_empty() {
+            return Ok(self);
+        }
+        let fields = retyped(&self.source.fields(), schema)?;
+        Ok(Self { source: Arc::new(Conformed::new(vec![self.source], fields)), ..self })
+    }
+
     pub fn new(source: Arc<dyn Source>) -> Self {
         Self { source, feed: None, is_arranged: false, stored_bytes: None, tables: Vec::new(), is_copy: false }
     }
@@ -74,16 +82,17 @@ impl Input {
                 let (sets, tables) = lake.find_sources(names)?;
                 lake.open_sets(sets, tables, options)
             }
-            Self::Query(frame) => frame.opened(),
+            Self::Query(frame) => frame.opened()?.retyped(&options.text.schema),
             Self::Rows(rows) => {
                 let rows = std::mem::replace(rows, Rows::new(rows.schema(), std::iter::empty()));
-                Ok(Opened::new(Arc::new(Stream::new(rows.schema().fields(), rows.map(|batch| Ok((0, batch?))))?)))
+                let source = Stream::new(rows.schema().fields(), rows.map(|batch| Ok((0, batch?))))?;
+                Opened::new(Arc::new(source)).retyped(&options.text.schema)
             }
         }
     }
 }
 
-/// Gives Parquet columns the wider types that `--schema` names.
+/// Gives typed columns the wider types that `--schema` names.
 fn retyped(fields: &Fields, schema: &Fields) -> Result<Fields> {
     schema.iter().try_for_each(|named| types::find(fields, named.name()).map(drop))?;
     let retype = |field: &FieldRef| {
@@ -92,7 +101,7 @@ fn retyped(fields: &Fields, schema: &Fields) -> Result<Fields> {
         if !types::widens(from, to) {
             let (from, to) = (types::sql_name(from), types::sql_name(to));
             refuse!(
-                "--schema can only widen a Parquet column, and {to} cannot hold every {from} of '{name}'. Use CAST in SQL."
+                "--schema can only widen a column that has a type, and {to} cannot hold every {from} of '{name}'. Use CAST in SQL."
             );
         }
         Ok(types::field(name, to.clone()))

@@ -90,6 +90,14 @@ const MINIBLOCK: usize = 64;
 
 /// Writes each value as its difference from the one before. With `narrow`, differences wrap at 32 bits.
 pub fn delta(values: &[i64], narrow: bool, out: &mut Vec<u8>) {
+    crate::vectorised(
+        #[inline(always)]
+        || delta_blocks(values, narrow, out),
+    );
+}
+
+#[inline(always)]
+fn delta_blocks(values: &[i64], narrow: bool, out: &mut Vec<u8>) {
     [BLOCK, BLOCK / MINIBLOCK, values.len()].into_iter().for_each(|number| varint(number as u64, out));
     zigzag(values.first().copied().unwrap_or(0), out);
     for start in (1..values.len()).step_by(BLOCK) {

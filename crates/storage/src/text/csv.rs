@@ -114,9 +114,11 @@ impl Dialect {
                 let close = self.closing_quote(text, from + 1).ok_or("a quote is opened and never closed")?;
                 let stop = stops.next(text, close + 1);
                 if text[close + 1..stop].iter().any(|&byte| byte != b' ') {
-                    return Err(
-                        "text follows a closing quote. If quotes in this file are written \\\", pass --escape '\\'.",
-                    );
+                    return Err(if self.escape == b'"' {
+                        "text follows a closing quote. If quotes in this file are written \\\", pass --escape '\\'."
+                    } else {
+                        "text follows a closing quote. If quotes in this file are doubled, set the escape to '\"'."
+                    });
                 }
                 cells.push((from as u32 + 1, (from + 1 + self.unescape(&mut text[from + 1..close])) as u32));
                 stop

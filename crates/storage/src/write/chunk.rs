@@ -4,8 +4,10 @@ use std::ops::Range;
 
 use super::Job;
 use crate::Result;
+use crate::column::Column;
 use crate::encode::{Compressor, RowGroup};
 use crate::order::{self, Key};
+use crate::source::Batch;
 use crate::spool::{Cell, Unpacker};
 
 pub const ROW_GROUP_ROWS: usize = 1 << 20;
@@ -15,24 +17,61 @@ const ROW_GROUP_BYTES: usize = 128 << 20;
 const CLUSTERED_GROUPS: usize = 128;
 const LEAST_CLUSTERED_ROWS: usize = 2048;
 
+/// Rows from which one column at a time can be taken.
+pub enum Chunk {
+    Packed(Cell),
+    /// Each has an array for every codec.
+    Read(Vec<Batch>),
+}
+
 /// Encodes `chunk`, whose first row is row `first_row` of a cell of so many packed bytes and rows.
-pub fn encode(
+pub fn encode(job: &Job, chunk: &Chunk, first_row: usize, cell: (u64, usize)) -> Result<Vec<RowGroup>> {
+    let codecs = &job.encoder.codecs;
+    match chunk {
+        Chunk::Packed(packed) => {
+            let extents = packed.load()?;
+            let pieces = Unpacker::new(&extents, codecs.len());
+            encode_columns(
+                job,
+                &|at| Ok(pieces.column(at, &codecs[at])),
+                (packed.bytes(), pieces.rows),
+                first_row,
+                cell,
+            )
+        }
+        Chunk::Read(batches) => {
+            let column = |at: usize| {
+                let parts = batches.iter().map(|batch| codecs[at].import(&batch.columns[at]));
+                Ok(codecs[at].concat(parts.collect::<Result<_>>()?))
+            };
+            let bytes = batches
+                .iter()
+                .flat_map(|batch| &batch.columns)
+                .map(|array| array.get_buffer_memory_size())
+                .sum::<usize>();
+            encode_columns(job, &column, (bytes / 4, batches.iter().map(|batch| batch.rows).sum()), first_row, cell)
+        }
+    }
+}
+
+type Columns<'a> = &'a dyn Fn(usize) -> Result<Column>;
+
+fn encode_columns(
     job: &Job,
-    chunk: &Cell,
+    columns: Columns,
+    (bytes, rows): (usize, usize),
     first_row: usize,
     (cell_bytes, cell_rows): (u64, usize),
 ) -> Result<Vec<RowGroup>> {
-    let (extents, codecs) = (chunk.load()?, &job.encoder.codecs);
-    let pieces = Unpacker::new(&extents, codecs.len());
-    let order = sorted_order(job, &pieces);
+    let order = sorted_order(job, columns, rows)?;
     let encode_all = |ranges: &[Range<usize>]| -> Result<Vec<RowGroup>> {
         let mut compressor = Compressor::new(job.encoder.compression)?;
         let mut groups: Vec<_> =
             ranges.iter().map(|range| RowGroup { rows: range.len(), chunks: Vec::new() }).collect();
-        for (index, codec) in codecs.iter().enumerate().take(job.encoder.fields.len()) {
-            let column = pieces.column(index, codec);
+        for index in 0..job.encoder.fields.len() {
+            let column = columns(index)?;
             if let (None, [group]) = (&order, &mut groups[..])
-                && group.rows == pieces.rows
+                && group.rows == rows
             {
                 job.encoder.encode(index, column, &mut compressor, group)?;
                 continue;
@@ -50,12 +89,12 @@ pub fn encode(
     // Files end only between row groups. Groups of at most a sixth of the target bring a file within 10% of it.
     let (target, limit) = (job.plan.file_size(), (job.plan.file_size() / 6).max(1));
     let mut needs_cuts = cell_bytes > target;
-    let expected = chunk.bytes() as u64 * 2 / 3;
+    let expected = bytes as u64 * 2 / 3;
     let clustered =
         job.curve.as_ref().map(|_| (cell_rows / CLUSTERED_GROUPS).clamp(LEAST_CLUSTERED_ROWS, ROW_GROUP_ROWS));
-    let parts = pieces.rows.div_ceil(clustered.unwrap_or(ROW_GROUP_ROWS)).max(chunk.bytes().div_ceil(ROW_GROUP_BYTES));
+    let parts = rows.div_ceil(clustered.unwrap_or(ROW_GROUP_ROWS)).max(bytes.div_ceil(ROW_GROUP_BYTES));
     let parts = if needs_cuts { parts.max(expected.div_ceil(limit) as usize) } else { parts };
-    let ranges = cut_at_record_limit(even_parts(0..pieces.rows, parts), first_row, job.plan.record_limit());
+    let ranges = cut_at_record_limit(even_parts(0..rows, parts), first_row, job.plan.record_limit());
     let mut groups: Vec<_> = ranges.iter().cloned().zip(encode_all(&ranges)?).collect();
     needs_cuts |= groups.iter().map(|(_, group)| group.bytes()).sum::<u64>() > target;
     let too_large =
@@ -76,11 +115,11 @@ pub fn encode(
 }
 
 /// `None` if the rows are in order already.
-fn sorted_order(job: &Job, pieces: &Unpacker) -> Option<Vec<u32>> {
-    let codecs = &job.encoder.codecs;
-    let columns: Vec<_> = job.sort_by.iter().map(|&at| (pieces.column(at, &codecs[at]), &codecs[at])).collect();
+fn sorted_order(job: &Job, columns: Columns, rows: usize) -> Result<Option<Vec<u32>>> {
+    let columns =
+        job.sort_by.iter().map(|&at| Ok((columns(at)?, &job.encoder.codecs[at]))).collect::<Result<Vec<_>>>()?;
     let keys: Vec<_> = columns.iter().map(|(column, codec)| Key::for_sorting(column, codec)).collect();
-    (!order::is_sorted(&keys, pieces.rows)).then(|| order::sort(&keys, pieces.rows))
+    Ok((!order::is_sorted(&keys, rows)).then(|| order::sort(&keys, rows)))
 }
 
 fn even_parts(rows: Range<usize>, parts: usize) -> impl Iterator<Item = Range<usize>> {

@@ -131,7 +131,7 @@ fn encode_sample(
     let series = std::sync::Arc::new(Series::alone(&plan));
     let empty = series.write_empty(&job)?.iter().map(|file| file.bytes).sum();
     let mut sample = (0, 0);
-    for task in series::tasks(&series, Filler::finish([filler]).into_values().collect()) {
+    for task in series::tasks(&series, series::packed(Filler::finish([filler]).into_values())) {
         sample = task.run(&job)?.iter().fold(sample, |sum, (file, _)| (sum.0 + file.bytes, sum.1 + file.rows));
     }
     Ok((empty, sample))

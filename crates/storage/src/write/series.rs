@@ -9,6 +9,7 @@ use parquet::errors::ParquetError;
 use parquet::file::metadata::KeyValue;
 use parquet::file::writer::SerializedFileWriter;
 
+use super::chunk::Chunk;
 use super::{Copies, Job, Place, Plan, StagedFile, WrittenFile, chunk};
 use crate::encode::RowGroup;
 use crate::parquet_file::{ParquetFile, SPARK_SCHEMA_KEY};
@@ -46,23 +47,29 @@ struct OpenFile<'a> {
     bytes: u64,
 }
 
+/// Gives a chunk's rows, on the thread that is to encode them.
+pub type Load<'a> = Box<dyn FnOnce() -> Result<Chunk> + Send + 'a>;
+
 /// One chunk of a cell.
 pub struct Task<'a> {
     series: Arc<Series<'a>>,
-    chunk: Cell,
+    load: Option<Load<'a>>,
+    pub rows: usize,
     first_row: usize,
     is_last: bool,
     done: bool,
 }
 
-pub fn tasks<'a>(series: &Arc<Series<'a>>, chunks: Vec<Cell>) -> Vec<Task<'a>> {
+/// Each chunk comes with its number of rows.
+pub fn tasks<'a>(series: &Arc<Series<'a>>, chunks: Vec<(usize, Load<'a>)>) -> Vec<Task<'a>> {
     let (mut next_row, count) = (0, chunks.len());
-    let task = |(at, chunk): (usize, Cell)| {
-        next_row += chunk.rows();
+    let task = |(at, (rows, load))| {
+        next_row += rows;
         Task {
             series: series.clone(),
-            first_row: next_row - chunk.rows(),
-            chunk,
+            first_row: next_row - rows,
+            load: Some(load),
+            rows,
             is_last: at + 1 == count,
             done: false,
         }
@@ -70,15 +77,22 @@ pub fn tasks<'a>(series: &Arc<Series<'a>>, chunks: Vec<Cell>) -> Vec<Task<'a>> {
     chunks.into_iter().enumerate().map(task).collect()
 }
 
-impl<'a> Task<'a> {
-    pub fn rows(&self) -> usize {
-        self.chunk.rows()
-    }
+pub fn packed<'a>(cells: impl IntoIterator<Item = Cell>) -> Vec<(usize, Load<'a>)> {
+    cells.into_iter().map(|cell| (cell.rows(), Box::new(|| Ok(Chunk::Packed(cell))) as Load)).collect()
+}
 
+impl<'a> Task<'a> {
     /// Returns the files that this chunk completed.
     pub fn run(mut self, job: &Job<'a>) -> Result<Vec<(WrittenFile, usize)>> {
         let series = self.series.clone();
-        let groups = chunk::encode(job, &std::mem::take(&mut self.chunk), self.first_row, series.size)?;
+        let groups = self
+            .load
+            .take()
+            .map_or(Ok(Vec::new()), |load| chunk::encode(job, &load()?, self.first_row, series.size))?;
+        let encoded: usize = groups.iter().map(|group| group.rows).sum();
+        if encoded != self.rows {
+            return Err(Error::Mismatch { read: self.rows as u64, written: encoded as u64 });
+        }
         let mut state = series.state.lock();
         series.turn.wait_while(&mut state, |state| state.next_row != self.first_row && !state.failed);
         let mut files = Vec::new();
@@ -120,15 +134,15 @@ impl Drop for Task<'_> {
 }
 
 impl<'a> Series<'a> {
-    pub fn new(place: Place, task: u32, cell: &Cell, copies: Copies) -> Self {
-        let size = (cell.bytes() as u64 + copies.iter().map(|(file, _)| file.size).sum::<u64>(), cell.rows());
+    pub fn new(place: Place, task: u32, (bytes, rows): (usize, usize), copies: Copies) -> Self {
+        let size = (bytes as u64 + copies.iter().map(|(file, _)| file.size).sum::<u64>(), rows);
         Self { place, task, size, copies, state: Mutex::default(), turn: Condvar::new() }
     }
 
     /// The files of the table's first cell, for rows that were not routed.
     pub fn alone(plan: &Plan) -> Self {
         let place = Place { folder: String::new(), bucket: plan.layout.buckets.as_ref().map(|_| 0) };
-        Self::new(place, 0, &Cell::default(), Copies::new())
+        Self::new(place, 0, (0, 0), Copies::new())
     }
 
     pub fn write_empty(&self, job: &Job<'a>) -> Result<Vec<WrittenFile>> {

@@ -1,0 +1,137 @@
+//! Drops rows before an aggregation whose groups a join would drop anyway.
+//!
+//! A correlated subquery becomes such an aggregation: it groups a whole table, and few of the groups are looked at.
+
+use std::sync::Arc;
+
+use datafusion::common::tree_node::TreeNode;
+use datafusion::common::{JoinSide, JoinType, NullEquality, Result};
+use datafusion::physical_expr::expressions::Column;
+use datafusion::physical_expr_common::physical_expr::is_volatile;
+use datafusion::physical_plan::execution_plan::reset_plan_states;
+use datafusion::physical_plan::filter::FilterExec;
+use datafusion::physical_plan::joins::{HashJoinExec, PartitionMode};
+use datafusion::physical_plan::projection::ProjectionExec;
+
+use super::{Joins, map_children};
+use crate::exec::scan::Scan;
+use crate::exec::{Expression, Plan, as_operator};
+use crate::plan::locality::{first_aggregate, join_columns, passed_columns};
+use crate::plan::with_inputs;
+
+/// The keys are worth computing twice if that reads at most this share of the aggregation's rows, and they are at
+/// most this share of its keys.
+const WORTHWHILE: f64 = 0.25;
+
+fn index(expression: &Expression) -> Option<usize> {
+    Some(expression.downcast_ref::<Column>()?.index())
+}
+
+fn column(plan: &Plan, at: usize) -> Expression {
+    Arc::new(Column::new(plan.schema().field(at).name(), at))
+}
+
+/// Whether a second run gives the same rows.
+fn is_repeatable(plan: &Plan) -> bool {
+    let differs = |node: &Plan| {
+        let filter = node.downcast_ref::<FilterExec>().map(|filter| is_volatile(filter.predicate()));
+        let projection =
+            node.downcast_ref::<ProjectionExec>().map(|all| all.expr().iter().any(|column| is_volatile(&column.expr)));
+        let join = node.downcast_ref::<HashJoinExec>().map(|join| {
+            join.filter
+                .iter()
+                .map(|filter| filter.expression())
+                .chain(join.on.iter().flat_map(|pair| [&pair.0, &pair.1]))
+                .any(is_volatile)
+        });
+        Ok(node.fetch().is_some() || filter.or(projection).or(join).unwrap_or(as_operator::<Scan>(node).is_none()))
+    };
+    plan.exists(differs).is_ok_and(|differs| !differs)
+}
+
+/// Adds the plans, each with a column, that hold every value of a column of `plan` which is not null.
+fn supersets<'a>(plan: &'a Plan, at: usize, found: &mut Vec<(&'a Plan, usize)>) {
+    found.push((plan, at));
+    if let Some(below) = passed_columns(plan).and_then(|passed| passed[at]) {
+        return supersets(plan.children()[0], below, found);
+    }
+    let Some(join) = plan.downcast_ref::<HashJoinExec>() else { return };
+    let (origin, sides) = (join_columns(join).swap_remove(at), [&join.left, &join.right]);
+    let Some(side) = [JoinSide::Left, JoinSide::Right].iter().position(|side| *side == origin.side) else { return };
+    supersets(sides[side], origin.index, found);
+    if matches!(join.join_type, JoinType::Inner | JoinType::LeftSemi) {
+        let pairs = join.on.iter().filter_map(|pair| Some([index(&pair.0)?, index(&pair.1)?]));
+        pairs
+            .filter(|pair| pair[side] == origin.index)
+            .for_each(|pair| supersets(sides[1 - side], pair[1 - side], found));
+    }
+}
+
+impl Joins {
+    pub(super) fn reduce(&self, plan: &Plan) -> Result<Plan> {
+        let plan = map_children(plan, |child| self.reduce(child))?;
+        let Some(join) = plan.downcast_ref::<HashJoinExec>() else { return Ok(plan) };
+        let sides = match join.join_type {
+            _ if join.null_aware || join.null_equality != NullEquality::NullEqualsNothing => return Ok(plan),
+            JoinType::Inner | JoinType::LeftSemi => [1, 0].as_slice(),
+            JoinType::Left | JoinType::LeftAnti => &[1],
+            _ => &[],
+        };
+        let mut inputs = vec![join.left.clone(), join.right.clone()];
+        for pair in join.on.iter().filter_map(|pair| Some([index(&pair.0)?, index(&pair.1)?])) {
+            for &side in sides {
+                let mut keys = Vec::new();
+                supersets(&inputs[1 - side], pair[1 - side], &mut keys);
+                if let Some(reduced) = self.reduced(&inputs[side], pair[side], &keys)? {
+                    inputs[side] = reduced;
+                    return with_inputs(&plan, inputs);
+                }
+            }
+        }
+        Ok(plan)
+    }
+
+    /// `plan` without the groups whose column `at` is in none of `keys`, if it is an aggregation that gains from that.
+    fn reduced(&self, plan: &Plan, at: usize, keys: &[(&Plan, usize)]) -> Result<Option<Plan>> {
+        if let Some(below) = passed_columns(plan).and_then(|passed| passed[at]) {
+            return self
+                .reduced(plan.children()[0], below, keys)?
+                .map(|input| with_inputs(plan, vec![input]))
+                .transpose();
+        }
+        let Some(first) =
+            first_aggregate(plan).filter(|first| first.group_expr().is_single() && first.limit_options().is_none())
+        else {
+            return Ok(None);
+        };
+        let Some(key) = first.group_expr().input_exprs().get(at).and_then(index) else { return Ok(None) };
+        let (input, rows) = (first.input(), self.estimator.of(first.input()));
+        let is_worthwhile = |(source, at): &&(&Plan, usize)| {
+            let own = self.estimator.of(source);
+            let is_alike = source.schema().field(*at).data_type() == input.schema().field(key).data_type();
+            let is_cheap =
+                own.scanned <= WORTHWHILE * rows.scanned && own.rows <= WORTHWHILE * rows.columns[key].distinct;
+            is_alike && is_cheap && self.is_small(source) && is_repeatable(source)
+        };
+        let cost = |(source, _): &&(&Plan, usize)| {
+            (self.estimator.of(source).rows as u64, self.estimator.of(source).scanned as u64)
+        };
+        let Some(&(source, at)) = keys.iter().filter(is_worthwhile).min_by_key(cost) else { return Ok(None) };
+        let (on, nulls) = (vec![(column(input, key), column(source, at))], NullEquality::NullEqualsNothing);
+        let source = reset_plan_states(source.clone())?;
+        let sieve = HashJoinExec::try_new(
+            input.clone(),
+            source,
+            on,
+            None,
+            &JoinType::LeftSemi,
+            None,
+            PartitionMode::Auto,
+            nulls,
+            false,
+        )?;
+        let (sieve, below): (Plan, _) = (Arc::new(sieve), plan.children()[0]);
+        with_inputs(plan, vec![if Arc::ptr_eq(below, input) { sieve } else { with_inputs(below, vec![sieve])? }])
+            .map(Some)
+    }
+}
