@@ -7,6 +7,7 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
+import test_sql_join_order as join_order
 import test_sql_random_layouts as random_layouts
 import test_sql_tpch as tpch
 from sql.answers import Table, ask_bucketry
@@ -149,6 +150,11 @@ def test_a_join_to_a_plain_table_shuffles_only_that(lake, remote):
 @pytest.mark.parametrize("seed", range(len(random_layouts.KEYS)))
 def test_bucket_planning_never_changes_the_rows(remote, seed):
     random_layouts.test_bucket_planning_never_changes_the_rows(remote, seed)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_the_order_of_joins_never_changes_the_rows(remote, seed):
+    join_order.test_the_order_of_joins_never_changes_the_rows(remote, seed)
 
 
 @pytest.fixture(scope="module")

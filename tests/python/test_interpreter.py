@@ -37,7 +37,9 @@ lake = bucketry.connect()
 threading.Timer(1, os.kill, (os.getpid(), signal.SIGINT)).start()
 try:
     {call}
-except KeyboardInterrupt:
+except (KeyboardInterrupt, pyarrow.ArrowInvalid) as error:
+    # Through a stream, it comes as the reader's own error.
+    assert "KeyboardInterrupt" in repr(error)
     print("stopped, then", lake.sql("SELECT count(*) FROM range(7)").to_arrow()[0][0])
 """)
     assert printed == "stopped, then 7\n"

@@ -33,16 +33,6 @@ fn replay(schema: &SchemaRef, batches: &[RecordBatch]) -> Rows {
     Rows::new(schema.clone(), Vec::from(batches).into_iter().map(Ok))
 }
 
-/// A stream can carry only text, so a Ctrl-C is also raised again once its reader has returned.
-fn pass_on(py: Python<'_>, error: &PyErr) -> Error {
-    if !error.is_instance_of::<pyo3::exceptions::PyKeyboardInterrupt>(py) {
-        return Error::Invalid(error.to_string());
-    }
-    // SAFETY: it only sets a flag, and may be called at any time.
-    unsafe { pyo3::ffi::PyErr_SetInterrupt() };
-    Error::Cancelled
-}
-
 impl Frame {
     pub fn planned(frame: bucketry::Frame, lake: &bucketry::Lake, host: &Arc<Host>) -> Self {
         Self { content: Content::Planned(frame.into()), zone: lake.time_zone(), host: host.clone() }
@@ -85,7 +75,8 @@ impl Frame {
             let next = match is_held || std::thread::current().id() != owner {
                 true => rows.next().transpose(),
                 false => Python::attach(|py| {
-                    host.call(py, || Ok(rows.next())).map_or_else(|signal| Err(pass_on(py, &signal)), Option::transpose)
+                    host.call(py, || Ok(rows.next()))
+                        .map_or_else(|signal| Err(Error::Invalid(signal.to_string())), Option::transpose)
                 }),
             };
             next.map_err(|error| ArrowError::ExternalError(error.into())).transpose()

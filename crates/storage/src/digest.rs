@@ -3,6 +3,7 @@
 //! They are compared only within one process.
 
 use std::hash::BuildHasher;
+use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::compute::cast;
@@ -44,6 +45,9 @@ pub fn numbers(array: &ArrayRef) -> Result<Vec<u64>> {
             let binary = binary.as_binary::<i32>();
             binary.offsets().windows(2).map(|ends| hash(&binary.values()[ends[0] as usize..ends[1] as usize])).collect()
         }
+        (DataType::Struct(_), _) => rows(array.as_struct().columns(), array.len())?,
+        (DataType::List(_), _) => listed(array.as_list::<i32>().offsets(), array.as_list::<i32>().values())?,
+        (DataType::Map(..), _) => listed(array.as_map().offsets(), &(Arc::new(array.as_map().entries().clone()) as _))?,
         (other, _) => {
             let rows =
                 RowConverter::new(vec![SortField::new(other.clone())])?.convert_columns(std::slice::from_ref(array))?;
@@ -56,6 +60,20 @@ pub fn numbers(array: &ArrayRef) -> Result<Vec<u64>> {
     Ok(numbers)
 }
 
+fn mix(hash: u64, number: u64) -> u64 {
+    let mixed = (hash ^ number).wrapping_mul(ODD);
+    mixed ^ (mixed >> 32)
+}
+
+/// A number for each list of `elements`.
+fn listed(offsets: &[i32], elements: &ArrayRef) -> Result<Vec<u64>> {
+    let (first, last) = (offsets[0] as usize, offsets[offsets.len() - 1] as usize);
+    let numbers = numbers(&elements.slice(first, last - first))?;
+    let list =
+        |ends: &[i32]| numbers[ends[0] as usize - first..ends[1] as usize - first].iter().copied().fold(ODD, mix);
+    Ok(offsets.windows(2).map(list).collect())
+}
+
 /// A hash of each row.
 pub fn rows(columns: &[ArrayRef], count: usize) -> Result<Vec<u64>> {
     let mut hashes = vec![0u64; count];
@@ -64,9 +82,8 @@ pub fn rows(columns: &[ArrayRef], count: usize) -> Result<Vec<u64>> {
         crate::vectorised(
             #[inline(always)]
             || {
-                for (hash, number) in hashes.iter_mut().zip(&numbers) {
-                    let mixed = (*hash ^ number).wrapping_mul(ODD);
-                    *hash = mixed ^ (mixed >> 32);
+                for (hash, &number) in hashes.iter_mut().zip(&numbers) {
+                    *hash = mix(*hash, number);
                 }
             },
         );
@@ -95,7 +112,6 @@ impl Checksum {
 
 #[cfg(test)]
 mod tests {
-    use std::sync::Arc;
 
     use arrow::array::{DictionaryArray, Int64Array, StringArray};
     use arrow::datatypes::Int32Type;

@@ -11,6 +11,7 @@ mod pages;
 use std::io::Write;
 use std::sync::Arc;
 
+use arrow::array::ArrayRef;
 use arrow::datatypes::{DataType, Fields, Schema};
 use bucketry_layout::{Compression, types};
 use bytes::Bytes;
@@ -159,17 +160,9 @@ impl Encoder {
         compressor: &mut Compressor,
         group: &mut RowGroup,
     ) -> Result<()> {
-        let (codec, (leaf, factory)) = (&self.codecs[index], &self.leaves[index]);
-        if let Some(factory) = factory {
-            let stored = types::field(self.fields[index].name(), stored_type(&codec.data_type));
-            let array = types::conform(&codec.export(&column)?, stored.data_type())?;
-            for (mut writer, leaf) in
-                factory.create_column_writers(0)?.into_iter().zip(compute_leaves(&stored, &array)?)
-            {
-                writer.write(&leaf)?;
-                group.chunks.push(Chunk::Nested(writer.close()?));
-            }
-            return Ok(());
+        let (codec, (leaf, _)) = (&self.codecs[index], &self.leaves[index]);
+        if codec.kind == Kind::Other {
+            return self.encode_arrays(index, &[codec.export(&column)?], group);
         }
         let (count, Column { mut values, valid }) = (column.len(), column);
         if let Some(valid) = &valid {
@@ -188,6 +181,25 @@ impl Encoder {
         let (bytes, close) = pages.finish(self.compression)?;
         group.chunks.push(Chunk::Flat(bytes, close));
         Ok(())
+    }
+
+    /// Likewise for a column of [`Kind::Other`] that is still in Arrow's form.
+    pub fn encode_arrays(&self, index: usize, arrays: &[ArrayRef], group: &mut RowGroup) -> Result<()> {
+        let stored = types::field(self.fields[index].name(), stored_type(self.fields[index].data_type()));
+        let mut writers = self.leaves[index]
+            .1
+            .as_ref()
+            .map(|factory| factory.create_column_writers(0))
+            .transpose()?
+            .unwrap_or_default();
+        for array in arrays {
+            let leaves = compute_leaves(&stored, &types::conform(array, stored.data_type())?)?;
+            writers.iter_mut().zip(leaves).try_for_each(|(writer, leaf)| writer.write(&leaf))?;
+        }
+        writers
+            .into_iter()
+            .try_for_each(|writer| writer.close().map(|chunk| group.chunks.push(Chunk::Nested(chunk))))
+            .map_err(Into::into)
     }
 
     /// Whether Spark needs its own schema in the footer to tell some column's type.

@@ -6,6 +6,7 @@
 mod column;
 pub mod compact;
 pub mod dataset;
+mod decode;
 mod digest;
 mod encode;
 mod error;

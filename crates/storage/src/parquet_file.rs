@@ -2,6 +2,7 @@
 
 mod calendar;
 mod handle;
+mod rows;
 mod stamp;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -9,23 +10,20 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
-use arrow::array::{ArrayRef, RecordBatch, new_null_array};
-use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema};
+use arrow::datatypes::{DataType, Field, FieldRef, Fields};
 use bucketry_layout::types;
 use calendar::Legacy;
 pub(crate) use handle::Handle;
-use parquet::arrow::arrow_reader::{
-    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder, RowSelection,
-};
+use parquet::arrow::arrow_reader::RowSelection;
 use parquet::arrow::{ProjectionMask, parquet_to_arrow_schema};
 use parquet::basic::{Encoding, Type};
 use parquet::file::metadata::{
     ColumnChunkMetaData, FileMetaData, PageIndexPolicy, ParquetMetaData, ParquetMetaDataReader,
 };
+pub use rows::{Request, Test};
 pub use stamp::Stamp;
 
 use crate::folder::{DataFile, SMALL_FILE};
-use crate::source::{Batch, Batches};
 use crate::{Error, Result};
 
 pub(crate) const CREATED_BY: &str = concat!("bucketry version ", env!("CARGO_PKG_VERSION"), " (build 0)");
@@ -36,24 +34,6 @@ const FOOTER_GUESS: u64 = 8 << 10;
 fn footer_value<'a>(footer: &'a FileMetaData, key: &str) -> Option<&'a str> {
     let entry = footer.key_value_metadata()?.iter().find(|entry| entry.key == key)?;
     Some(entry.value.as_deref().unwrap_or_default())
-}
-
-/// The rows and columns to read.
-#[derive(Clone)]
-pub struct Request {
-    /// Matched by name. A column that the file lacks is null.
-    pub fields: Fields,
-    pub row_groups: Option<Vec<usize>>,
-    pub selection: Option<RowSelection>,
-    pub batch_rows: usize,
-    /// Lets strings come as dictionaries and decimals as 64 bits, where the file has them so.
-    pub narrow: bool,
-}
-
-impl Request {
-    pub fn new(fields: Fields, batch_rows: usize) -> Self {
-        Self { fields, row_groups: None, selection: None, batch_rows, narrow: false }
-    }
 }
 
 #[derive(Clone)]
@@ -161,15 +141,18 @@ impl ParquetFile {
         self.expecting(&ProjectionMask::all(), &[row_group], None)
     }
 
-    /// The first leaf of a column, and its field.
-    fn leaf(&self, name: &str) -> Option<(usize, &FieldRef)> {
-        let (schema, root) = (self.metadata.file_metadata().schema_descr(), types::position(&self.stored, name)?);
-        Some(((root..schema.num_columns()).find(|&leaf| schema.get_column_root_idx(leaf) == root)?, &self.stored[root]))
+    /// The first leaf of a column.
+    fn leaf(&self, column: usize) -> usize {
+        let schema = self.metadata.file_metadata().schema_descr();
+        (column..schema.num_columns())
+            .find(|&leaf| schema.get_column_root_idx(leaf) == column)
+            .unwrap_or(schema.num_columns())
     }
 
     /// The leaf and field of a flat column whose statistics order as Spark orders its values.
     pub fn prunable(&self, name: &str) -> Option<(usize, &FieldRef)> {
-        let (leaf, field) = self.leaf(name)?;
+        let column = types::position(&self.stored, name).filter(|&at| !self.stored[at].data_type().is_nested())?;
+        let (leaf, field) = (self.leaf(column), &self.stored[column]);
         let (footer, data_type) = (self.metadata.file_metadata(), field.data_type());
         let is_moved = self.legacy.is_some() && data_type.is_temporal();
         // Old writers ordered bytes as signed, and left no column order to say so.
@@ -179,33 +162,19 @@ impl ParquetFile {
             _ => footer.column_orders().is_some() || !data_type.is_unsigned_integer(),
         };
         // Other writers leave NaN out of a float's bounds, although Spark takes it for the greatest value.
-        (is_ordered && !is_moved && !data_type.is_floating() && !data_type.is_nested()).then_some((leaf, field))
+        (is_ordered && !is_moved && !data_type.is_floating()).then_some((leaf, field))
     }
 
-    /// The chunks of a flat column in the given row groups.
-    pub fn chunks(&self, name: &str, row_groups: &[usize]) -> Vec<&ColumnChunkMetaData> {
-        let chunks = |(leaf, _)| row_groups.iter().map(move |&group| self.metadata.row_group(group).column(leaf));
-        self.leaf(name).into_iter().flat_map(chunks).collect()
+    /// The chunks of a column's first leaf in the given row groups.
+    fn chunks(&self, column: usize, row_groups: &[usize]) -> Vec<&ColumnChunkMetaData> {
+        let leaf = self.leaf(column);
+        row_groups.iter().filter_map(|&group| self.metadata.row_group(group).columns().get(leaf)).collect()
     }
 
-    /// The cheapest Arrow type that the parquet crate can decode a column to, on its way to `wanted`.
-    fn decoded_type(&self, field: &Field, wanted: &DataType, narrow: bool, row_groups: &[usize]) -> DataType {
-        use DataType::*;
-        match (field.data_type(), wanted) {
-            (Utf8 | Binary, Utf8View) | (Binary, BinaryView) => wanted.clone(),
-            (Utf8, Utf8) if narrow && self.chunks(field.name(), row_groups).into_iter().all(is_small_dictionary) => {
-                Dictionary(Box::new(Int32), Box::new(Utf8))
-            }
-            (&Decimal128(precision @ ..=18, scale), _) if narrow && field.data_type() == wanted => {
-                let is_int = |chunk: &ColumnChunkMetaData| matches!(chunk.column_type(), Type::INT32 | Type::INT64);
-                if self.chunks(field.name(), row_groups).into_iter().all(is_int) {
-                    Decimal64(precision, scale)
-                } else {
-                    wanted.clone()
-                }
-            }
-            (stored, _) => stored.clone(),
-        }
+    /// The chunks of a flat column in every row group.
+    pub fn chunks_of(&self, name: &str) -> Vec<&ColumnChunkMetaData> {
+        let all: Vec<_> = (0..self.metadata.num_row_groups()).collect();
+        types::position(&self.stored, name).map(|column| self.chunks(column, &all)).unwrap_or_default()
     }
 
     /// A handle that fetches the pages of some columns and rows before they are decoded.
@@ -229,52 +198,23 @@ impl ParquetFile {
             ranges.collect()
         }))
     }
+}
 
-    pub fn read(&self, request: Request) -> Result<Batches<'static>> {
-        let Request { fields, row_groups, selection, batch_rows, narrow } = request;
-        let row_groups = row_groups.unwrap_or_else(|| (0..self.metadata.num_row_groups()).collect());
-        let positions: Vec<_> = fields.iter().map(|field| types::position(&self.stored, field.name())).collect();
-        let mut decoded = self.stored.to_vec();
-        for (wanted, at) in fields.iter().zip(&positions).filter_map(|(field, at)| Some((field, (*at)?))) {
-            decoded[at] =
-                retyped(&decoded[at], self.decoded_type(&decoded[at], wanted.data_type(), narrow, &row_groups));
+/// The cheapest Arrow type that a column can be decoded to, on its way to `wanted`.
+fn decoded_type(stored: &DataType, wanted: &DataType, narrow: bool, chunks: &[&ColumnChunkMetaData]) -> DataType {
+    use DataType::*;
+    let are_ints = || chunks.iter().all(|chunk| matches!(chunk.column_type(), Type::INT32 | Type::INT64));
+    match (stored, wanted) {
+        (Utf8 | Binary, Utf8View) | (Binary, BinaryView) => wanted.clone(),
+        (Utf8, Utf8) if narrow && chunks.iter().all(|chunk| is_small_dictionary(chunk)) => {
+            Dictionary(Box::new(Int32), Box::new(Utf8))
         }
-        let mut roots: Vec<usize> = positions.iter().flatten().copied().collect();
-        roots.sort_unstable();
-        roots.dedup();
-        let mut reader = guarded(&self.path, || {
-            let options = ArrowReaderOptions::new().with_schema(Arc::new(Schema::new(decoded)));
-            let metadata = ArrowReaderMetadata::try_new(self.metadata.clone(), options)?;
-            let projection = ProjectionMask::roots(metadata.parquet_schema(), roots.iter().copied());
-            let handle = self.expecting(&projection, &row_groups, selection.clone());
-            let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(handle, metadata)
-                .with_projection(projection)
-                .with_row_groups(row_groups)
-                .with_batch_size(batch_rows);
-            selection.into_iter().fold(builder, ParquetRecordBatchReaderBuilder::with_row_selection).build()
-        })?;
-
-        let (path, legacy) = (self.path.clone(), self.legacy);
-        let convert = move |batch: &RecordBatch, field: &Field, at: Option<usize>| -> Result<ArrayRef> {
-            let Some(at) = at else { return Ok(new_null_array(field.data_type(), batch.num_rows())) };
-            let array = batch.column(roots.partition_point(|&root| root < at));
-            if narrow && matches!(array.data_type(), DataType::Dictionary(..) | DataType::Decimal64(..)) {
-                return Ok(array.clone());
-            }
-            let array = types::conform(array, field.data_type())?;
-            legacy.map_or_else(|| Ok(array.clone()), |legacy| legacy.rebase(&array))
-        };
-        Ok(Box::new(std::iter::from_fn(move || {
-            let batch = guarded(&path, || Ok(reader.next().transpose()?)).transpose()?;
-            Some(batch.and_then(|batch| {
-                let columns = fields.iter().zip(&positions).map(|(field, &at)| {
-                    let column = convert(&batch, field, at);
-                    column
-                        .map_err(|error| error.within(format_args!("column '{}' of {}", field.name(), path.display())))
-                });
-                Ok(Batch { columns: columns.collect::<Result<_>>()?, rows: batch.num_rows() })
-            }))
-        })))
+        (&Decimal128(precision @ ..=18, scale), _)
+            if narrow && stored == wanted && (are_ints() || crate::decode::supports(chunks, stored)) =>
+        {
+            Decimal64(precision, scale)
+        }
+        _ => stored.clone(),
     }
 }
 

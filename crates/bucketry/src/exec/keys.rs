@@ -195,6 +195,10 @@ fn match_runs(
 fn merge_runs(compare: impl Fn(usize, usize) -> Ordering, cursor: &mut Cursor, ends: Cursor, limit: usize) -> Pairs {
     let mut pairs = Pairs::default();
     while cursor.left < ends.left && cursor.right < ends.right && pairs.left.len() < limit {
+        // Where a filter has left few keys, most of the other side can be leapt over.
+        while cursor.right + 8 < ends.right && compare(cursor.left, cursor.right + 7).is_gt() {
+            cursor.right += 8;
+        }
         let order = compare(cursor.left, cursor.right);
         if order.is_eq() {
             pairs.left.extend(

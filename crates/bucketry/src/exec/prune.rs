@@ -1,21 +1,23 @@
-//! Skips the row groups and pages of a file whose statistics rule a filter out.
+//! Skips the row groups and pages of a file whose statistics rule a filter out, and the rows that a dictionary does.
 
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, BooleanArray, UInt64Array};
+use arrow::array::{ArrayRef, AsArray, BooleanArray, UInt64Array};
 use arrow::datatypes::SchemaRef;
 use bucketry_layout::types;
-use bucketry_storage::parquet_file::{ParquetFile, Request};
+use bucketry_storage::parquet_file::{ParquetFile, Request, Test};
 use datafusion::common::Column;
 use datafusion::common::pruning::PruningStatistics;
-use datafusion::physical_expr::utils::collect_columns;
+use datafusion::physical_expr::conjunction;
+use datafusion::physical_expr::utils::{collect_columns, reassign_expr_columns};
 use datafusion::physical_optimizer::pruning::{PruningPredicate, PruningPredicateBuilder};
 use datafusion::scalar::ScalarValue;
 use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
 use parquet::arrow::arrow_reader::{RowSelection, RowSelector};
 
-use super::Expression;
+use super::scan::one_nan;
+use super::{Expression, batch, evaluate};
 
 /// With fewer rows, reading the page index costs more than it can save.
 const PAGED_ROWS: i64 = 20_000;
@@ -24,6 +26,7 @@ pub struct Pruner {
     schema: SchemaRef,
     /// Each with its column, if it has just one.
     predicates: Vec<(Arc<PruningPredicate>, Option<String>)>,
+    tests: Vec<(String, Test)>,
 }
 
 /// The row groups of a file, or the pages of one column in some row groups.
@@ -96,6 +99,27 @@ impl PruningStatistics for Containers<'_> {
     }
 }
 
+/// For each column, all the filters that are about it alone. One that fails on some value rules nothing out.
+fn tests(filters: &[Expression], schema: &SchemaRef) -> Vec<(String, Test)> {
+    let mut by_column = std::collections::BTreeMap::<usize, Vec<Expression>>::new();
+    for filter in filters {
+        if let [column] = &collect_columns(filter).into_iter().collect::<Vec<_>>()[..] {
+            by_column.entry(column.index()).or_default().push(filter.clone());
+        }
+    }
+    let test = |(at, filters)| {
+        let alone = Arc::new(schema.project(&[at]).ok()?);
+        let (name, condition) =
+            (schema.field(at).name().clone(), reassign_expr_columns(conjunction(filters), &alone).ok()?);
+        let test = move |values: &ArrayRef| {
+            let values = batch(&alone, vec![one_nan(values.clone())], values.len()).ok()?;
+            evaluate(&condition, &values).ok()?.as_boolean_opt().cloned()
+        };
+        Some((name, Arc::new(test) as Test))
+    };
+    by_column.into_iter().filter_map(test).collect()
+}
+
 impl Pruner {
     /// A row must pass every one of `filters`, which are over `schema`.
     pub fn new(filters: Vec<Expression>, schema: SchemaRef) -> Self {
@@ -105,7 +129,11 @@ impl Pruner {
             let builder = PruningPredicateBuilder::new().with_file_schema(schema.clone()).with_max_in_list_size(200);
             Some((builder.build(filter)?, only))
         };
-        Self { predicates: filters.into_iter().filter_map(predicate).collect(), schema }
+        Self {
+            tests: tests(&filters, &schema),
+            predicates: filters.into_iter().filter_map(predicate).collect(),
+            schema,
+        }
     }
 
     /// Narrows a request to what may hold matching rows. A predicate that cannot be evaluated rules nothing out.
@@ -135,6 +163,7 @@ impl Pruner {
             request.selection = selections.reduce(|left, right| left.intersection(&right));
         }
         request.row_groups = Some(row_groups);
+        request.tests.clone_from(&self.tests);
         Ok(())
     }
 

@@ -141,7 +141,7 @@ impl Selection {
             let selection = opener.clone();
             Morsel::lazy(0, move || selection.open(&split, &file, batch_rows)).batches
         });
-        batches.map(move |next| {
+        batches.filter(|next| !next.as_ref().is_ok_and(|next| next.rows == 0)).map(move |next| {
             let next = selection.resources.check_cancelled().and(next).map_err(engine)?;
             batch(&selection.schema, next.columns.into_iter().map(one_nan).collect(), next.rows)
         })

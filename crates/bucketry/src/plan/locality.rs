@@ -140,7 +140,7 @@ impl Local {
     }
 
     /// For each key column, the positions in `expressions` that are it. `None` if some key is missing.
-    fn find_keys(&self, expressions: &[Expression]) -> Option<Vec<Vec<usize>>> {
+    pub fn find_keys(&self, expressions: &[Expression]) -> Option<Vec<Vec<usize>>> {
         let columns = self.columns(expressions);
         self.keys.iter().map(|(_, key)| Some(follow(key, &columns)).filter(|found| !found.is_empty())).collect()
     }

@@ -176,7 +176,7 @@ pub fn has_many_values(input: &Plan, keys: &[Expression]) -> bool {
             let file = ParquetFile::open_footer(&member.file)
                 .ok()
                 .filter(|_| member.facts.rows >= 10_000 && data_type != DataType::Boolean)?;
-            Some(!file.chunks(&name, &[0]).into_iter().all(is_small_dictionary))
+            Some(!file.chunks_of(&name).into_iter().take(1).all(is_small_dictionary))
         };
         selection.source.table.definition.layout.bucket_columns().contains(&name) || is_varied() == Some(true)
     })

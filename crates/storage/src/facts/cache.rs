@@ -125,7 +125,9 @@ impl Cache {
             Ok(())
         })?;
         let all: Vec<_> = all.into_iter().flatten().collect();
-        if self.shares || missed > if is_remote { 0 } else { WORTH_CACHING.max(files.len() / 100) } {
+        // A footer takes as long as its columns are many.
+        let width = all.iter().flatten().next().map_or(1, |facts| facts.shape.fields.len().div_ceil(32));
+        if self.shares || missed * width > if is_remote { 0 } else { WORTH_CACHING.max(files.len() / 100) } {
             self.save(files.iter().zip(&all).filter_map(|(file, facts)| Some((file, facts.as_ref().ok()?))));
         }
         Ok(all)

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::Job;
 use crate::Result;
-use crate::column::Column;
+use crate::column::{Column, Kind};
 use crate::encode::{Compressor, RowGroup};
 use crate::order::{self, Key};
 use crate::source::Batch;
@@ -34,6 +34,7 @@ pub fn encode(job: &Job, chunk: &Chunk, first_row: usize, cell: (u64, usize)) ->
             encode_columns(
                 job,
                 &|at| Ok(pieces.column(at, &codecs[at])),
+                &[],
                 (packed.bytes(), pieces.rows),
                 first_row,
                 cell,
@@ -49,16 +50,25 @@ pub fn encode(job: &Job, chunk: &Chunk, first_row: usize, cell: (u64, usize)) ->
                 .flat_map(|batch| &batch.columns)
                 .map(|array| array.get_buffer_memory_size())
                 .sum::<usize>();
-            encode_columns(job, &column, (bytes / 4, batches.iter().map(|batch| batch.rows).sum()), first_row, cell)
+            encode_columns(
+                job,
+                &column,
+                batches,
+                (bytes / 4, batches.iter().map(|batch| batch.rows).sum()),
+                first_row,
+                cell,
+            )
         }
     }
 }
 
 type Columns<'a> = &'a dyn Fn(usize) -> Result<Column>;
 
+/// `batches`, if there are any, hold the same rows.
 fn encode_columns(
     job: &Job,
     columns: Columns,
+    batches: &[Batch],
     (bytes, rows): (usize, usize),
     first_row: usize,
     (cell_bytes, cell_rows): (u64, usize),
@@ -69,6 +79,14 @@ fn encode_columns(
         let mut groups: Vec<_> =
             ranges.iter().map(|range| RowGroup { rows: range.len(), chunks: Vec::new() }).collect();
         for index in 0..job.encoder.fields.len() {
+            if let (None, [group], Kind::Other) = (&order, &mut groups[..], job.encoder.codecs[index].kind)
+                && group.rows == rows
+                && !batches.is_empty()
+            {
+                let arrays: Vec<_> = batches.iter().map(|batch| batch.columns[index].clone()).collect();
+                job.encoder.encode_arrays(index, &arrays, group)?;
+                continue;
+            }
             let column = columns(index)?;
             if let (None, [group]) = (&order, &mut groups[..])
                 && group.rows == rows

@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used, clippy::panic)]
 
 mod commits;
+mod decoding;
 mod round_trip;
 mod sizes;
 

@@ -30,7 +30,7 @@ fn numbers(random: &mut Rng, rows: usize) -> Vec<i64> {
     (0..rows).map(value).collect()
 }
 
-fn column(random: &mut Rng, rows: usize, kind: usize) -> ArrayRef {
+pub fn column(random: &mut Rng, rows: usize, kind: usize) -> ArrayRef {
     let values = numbers(random, rows).into_iter();
     let padding = ["", "a common prefix, ", &"é".repeat(40)][random.usize(..3)].to_owned();
     let array: ArrayRef = match kind {

@@ -222,8 +222,7 @@ fn scanned(selection: &Selection) -> Estimate {
     let files: Vec<_> =
         ends.into_iter().filter_map(|&at| ParquetFile::open_footer(&selection.member(at).file).ok()).collect();
     let domain = |name: &str| {
-        let all = |file: &ParquetFile| (0..file.metadata().num_row_groups()).collect::<Vec<_>>();
-        let chunks: Vec<_> = files.iter().flat_map(|file| file.chunks(name, &all(file))).collect();
+        let chunks: Vec<_> = files.iter().flat_map(|file| file.chunks_of(name)).collect();
         let bounds = chunks.iter().filter_map(|chunk| match chunk.statistics()? {
             Statistics::Int32(known) => Some((f64::from(*known.min_opt()?), f64::from(*known.max_opt()?))),
             Statistics::Int64(known) => Some((*known.min_opt()? as f64, *known.max_opt()? as f64)),

@@ -1,4 +1,4 @@
-//! Drops rows before an aggregation whose groups a join would drop anyway.
+//! Drops rows that a join would drop anyway, before they are aggregated or shuffled for it.
 //!
 //! A correlated subquery becomes such an aggregation: it groups a whole table, and few of the groups are looked at.
 
@@ -16,11 +16,11 @@ use datafusion::physical_plan::projection::ProjectionExec;
 use super::{Joins, map_children};
 use crate::exec::scan::Scan;
 use crate::exec::{Expression, Plan, as_operator};
-use crate::plan::locality::{first_aggregate, join_columns, passed_columns};
+use crate::plan::locality::{analyze, first_aggregate, join_columns, passed_columns};
 use crate::plan::with_inputs;
 
-/// The keys are worth computing twice if that reads at most this share of the aggregation's rows, and they are at
-/// most this share of its keys.
+/// The keys are worth computing twice if that reads at most this share of the rows that they sift, and they are at
+/// most this share of those rows' keys.
 const WORTHWHILE: f64 = 0.25;
 
 fn index(expression: &Expression) -> Option<usize> {
@@ -67,6 +67,12 @@ fn supersets<'a>(plan: &'a Plan, at: usize, found: &mut Vec<(&'a Plan, usize)>) 
     }
 }
 
+/// Whether an input of a join is bucketed on its keys.
+fn is_in_place(input: &Plan, join: &HashJoinExec, side: usize) -> bool {
+    let keys: Vec<_> = join.on.iter().map(|pair| [&pair.0, &pair.1][side].clone()).collect();
+    analyze(input).is_some_and(|local| local.find_keys(&keys).is_some())
+}
+
 impl Joins {
     pub(super) fn reduce(&self, plan: &Plan) -> Result<Plan> {
         let plan = map_children(plan, |child| self.reduce(child))?;
@@ -82,7 +88,14 @@ impl Joins {
             for &side in sides {
                 let mut keys = Vec::new();
                 supersets(&inputs[1 - side], pair[1 - side], &mut keys);
-                if let Some(reduced) = self.reduced(&inputs[side], pair[side], &keys)? {
+                let mut reduced = self.reduced(&inputs[side], pair[side], &keys)?;
+                if reduced.is_none()
+                    && !inputs.iter().any(|input| self.is_small(input))
+                    && !is_in_place(&inputs[side], join, side)
+                {
+                    reduced = self.sifted(&inputs[side], pair[side], &keys)?;
+                }
+                if let Some(reduced) = reduced {
                     inputs[side] = reduced;
                     return with_inputs(&plan, inputs);
                 }
@@ -105,12 +118,23 @@ impl Joins {
             return Ok(None);
         };
         let Some(key) = first.group_expr().input_exprs().get(at).and_then(index) else { return Ok(None) };
-        let (input, rows) = (first.input(), self.estimator.of(first.input()));
+        let (Some(sieve), below) = (self.sifted(first.input(), key, keys)?, plan.children()[0]) else {
+            return Ok(None);
+        };
+        with_inputs(
+            plan,
+            vec![if Arc::ptr_eq(below, first.input()) { sieve } else { with_inputs(below, vec![sieve])? }],
+        )
+        .map(Some)
+    }
+
+    /// The rows of `input` whose column `key` is in the best of `keys`, if any is good enough.
+    fn sifted(&self, input: &Plan, key: usize, keys: &[(&Plan, usize)]) -> Result<Option<Plan>> {
+        let rows = self.estimator.of(input);
         let is_worthwhile = |(source, at): &&(&Plan, usize)| {
             let own = self.estimator.of(source);
             let is_alike = source.schema().field(*at).data_type() == input.schema().field(key).data_type();
-            let is_cheap =
-                own.scanned <= WORTHWHILE * rows.scanned && own.rows <= WORTHWHILE * rows.columns[key].distinct;
+            let is_cheap = own.scanned <= WORTHWHILE * rows.rows && own.rows <= WORTHWHILE * rows.columns[key].distinct;
             is_alike && is_cheap && self.is_small(source) && is_repeatable(source)
         };
         let cost = |(source, _): &&(&Plan, usize)| {
@@ -130,8 +154,6 @@ impl Joins {
             nulls,
             false,
         )?;
-        let (sieve, below): (Plan, _) = (Arc::new(sieve), plan.children()[0]);
-        with_inputs(plan, vec![if Arc::ptr_eq(below, input) { sieve } else { with_inputs(below, vec![sieve])? }])
-            .map(Some)
+        Ok(Some(Arc::new(sieve)))
     }
 }
