@@ -147,6 +147,20 @@ def test_a_join_to_a_plain_table_shuffles_only_that(lake, remote):
     assert shuffled_rows(remote, f"{NO_BROADCAST} EXPLAIN ANALYZE SELECT l.id FROM l JOIN r USING (k)") == [50]
 
 
+def test_every_task_agrees_on_the_columns_of_computed_join_keys(lake, remote):
+    lake.write(numbered(0, 900), "t", "--max-records-per-file", 300)
+    on = " AND ".join(f"l.id * {times} + 1 = r.id * {times} + 1" for times in range(2, 7))
+    for kind in ("INNER", "FULL", "LEFT SEMI"):
+        assert remote.value(f"{NO_BROADCAST} SELECT sum(l.id) FROM t l {kind} JOIN t r ON {on}") == sum(range(900))
+
+
+def test_scalar_subqueries_mean_what_they_do_in_one_process(lake, remote):
+    lake.write(numbered(0, 100), "t")
+    assert "more than one row" in remote.fails("sql", "SELECT id FROM t WHERE id > (SELECT id FROM t)")
+    assert remote.value("SELECT sum(if(id > (SELECT avg(id) FROM t), 1, 0)) FROM t") == 50
+    assert "Stage 1" in str(remote.sql("EXPLAIN ANALYZE SELECT id FROM t WHERE id > (SELECT avg(id) FROM t)"))
+
+
 @pytest.mark.parametrize("seed", range(len(random_layouts.KEYS)))
 def test_bucket_planning_never_changes_the_rows(remote, seed):
     random_layouts.test_bucket_planning_never_changes_the_rows(remote, seed)

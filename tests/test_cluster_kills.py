@@ -55,6 +55,20 @@ def test_an_executor_killed_in_mid_write_costs_a_retry(lake, cluster, work):
     assert leftovers(lake) == []
 
 
+def test_what_other_executors_finished_does_not_count_twice(lake, cluster):
+    """The table is read by all three, so the stage that writes loses part of its input with the executor."""
+    write_old(lake)
+    cluster.add_executor()
+    cluster.add_executor()
+    command = ("sql", "INSERT OVERWRITE t SELECT id + 2000, k, p FROM t")
+    with in_mid_write(lake, cluster, *command) as client:
+        time.sleep(2)
+        cluster.executors[0].kill()
+    lake.finish(client)
+    assert listed_ids(lake.folder("t")) == queried_ids(lake, "t") == NEW
+    assert leftovers(lake) == []
+
+
 @pytest.mark.parametrize("lost", ["scheduler", "client", "client by Ctrl-C"])
 def test_a_lost_scheduler_or_client_leaves_the_table_as_it_was(lake, cluster, lost):
     write_old(lake)

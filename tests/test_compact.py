@@ -275,3 +275,16 @@ def test_the_demo_diagnoses_a_mess_repairs_it_and_times_a_query_before_and_after
     story = lake.run("demo", "--rows", 20_000).stdout
     chapter = story[story.index("bucketry doctor") :].lower()
     assert all(word in chapter for word in ("small", "bucketry compact", "before", "after")), story
+
+
+@pytest.mark.parametrize("command", [("compact",), ("rewrite", "--in-place", "--sort-by", "id")])
+def test_a_partition_column_in_the_files_is_dropped_only_if_it_repeats_the_folder(lake, command):
+    same, other = lake.root / "same", lake.root / "other"
+    for number in range(2):
+        save(same / "p=07" / f"{number}.parquet", {"id": [number], "p": ["07"]})
+        save(other / "p=7" / f"{number}.parquet", {"id": [number], "p": [7 + number]})
+    lake.run(command[0], same, *command[1:])
+    assert len(lake.files(same)) == 1
+    before = contents(other)
+    assert "1.parquet stores a column 'p'" in lake.fails(command[0], other, *command[1:])
+    assert contents(other) == before

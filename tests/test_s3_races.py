@@ -146,3 +146,32 @@ def test_a_file_replaced_under_its_own_name_is_never_read_half_old(s3):
     s3.proxy.add(Rule(is_data_read, after=lambda: put_rows(s3, "p=0/theirs.parquet", replacement)))
     done = s3.run("sql", "--format", "csv", "SELECT sum(id) FROM t", check=False)
     assert "retry" in done.stderr.lower() or int(done.stdout.split()[-1]) in (sum(range(200_000)), sum(replacement))
+
+
+def take_over(s3, *commands: tuple):
+    """Ends every lease, as a minute's stall would, and runs the commands as another writer."""
+
+    def act():
+        for key in s3.bucket.sizes():
+            if key.endswith("/owner"):
+                s3.bucket.delete(key)
+        for command in commands:
+            s3.unproxied().run(*command)
+
+    return act
+
+
+def test_a_writer_that_stalls_after_its_commit_keeps_what_later_writers_left(s3):
+    s3.sql("CREATE TABLE t (id INT, p INT) USING parquet PARTITIONED BY (p); INSERT INTO t VALUES (1, 1), (2, 2)")
+    other = take_over(s3, ("sql", "INSERT OVERWRITE t PARTITION (p = 1) VALUES (100)"))
+    s3.proxy.add(Rule(lambda request: request.kind == "put" and request.key.endswith(".outcome"), after=other))
+    s3.sql("INSERT OVERWRITE t VALUES (10, 1), (20, 2)")
+    assert listed_ids(s3.folder("t")) == queried_ids(s3, "t") == [20, 100]
+
+
+def test_a_writer_that_stalls_does_not_put_back_its_layout(s3):
+    s3.write(numbered(0, 50), "t", "--bucket-by", "id", "--buckets", 2)
+    other = take_over(s3, ("rewrite", "t", "--buckets", 3))
+    s3.proxy.add(Rule(lambda request: request.kind == "put" and request.key.endswith("_SUCCESS"), after=other))
+    s3.run("rewrite", "t", "--buckets", 8)
+    assert "INTO 3 BUCKETS" in s3.run("describe", "t", "--ddl", "spark").stdout

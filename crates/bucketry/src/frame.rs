@@ -40,7 +40,8 @@ impl Frame {
 
     fn plan_with(lake: Lake, query: Query, known: Known, now: chrono::DateTime<chrono::Utc>) -> Result<Self> {
         let text = query.text.clone();
-        let dialect::Planned { plan, names, known } = dialect::plan(&lake, query, known, now)?;
+        let dialect::Planned { plan, names, mut known } = dialect::plan(&lake, query, known, now)?;
+        known.is_local |= lake.config().cluster.is_some() && plan::needs_one_process(&plan)?;
         Ok(Self { recipe: Recipe::new(&lake, text, known, now), lake, plan: plan.into(), names })
     }
 

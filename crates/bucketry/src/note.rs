@@ -101,6 +101,13 @@ impl Lake {
         if now.is_none() && new.retired()?.is_some() && new.list(self.resources())?.exists {
             return Ok(true);
         }
+        // It may also die once the table has moved, and before its partitions have.
+        if let (Some(now), Some(Entry::Table(table))) = (&now, &note.entry)
+            && now.root() == new.root()
+            && note.partitions.is_whole
+        {
+            return Ok(catalog.partitions(&note.name, table)?.is_none());
+        }
         if now.is_some_and(|now| now.root() == retired.folder.root()) && retired.is_unchanged(self.resources())? {
             new.keep_retired(retired)?;
             new.seal()?;

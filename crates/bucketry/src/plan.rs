@@ -6,6 +6,7 @@
 
 mod arrange;
 mod build;
+mod distributed;
 mod explain;
 mod held;
 mod joins;
@@ -25,7 +26,7 @@ pub use build::with_inputs;
 use chrono::{DateTime, Utc};
 use datafusion::common::Result;
 use datafusion::common::config::ConfigOptions;
-use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::tree_node::TreeNode;
 use datafusion::execution::disk_manager::{DiskManagerBuilder, DiskManagerMode};
 use datafusion::execution::memory_pool::FairSpillPool;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
@@ -34,9 +35,10 @@ use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_expr::PhysicalSortExpr;
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_optimizer::optimizer::{PhysicalOptimizer, PhysicalOptimizerRule};
-use datafusion::physical_plan::joins::{HashJoinExec, PartitionMode};
 use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 use datafusion::prelude::SessionConfig;
+pub use distributed::needs_one_process;
+use distributed::{with_plain_keys, without_shared_state};
 pub use explain::{explain, gathers_partial_results};
 pub use held::Held;
 pub use locality::can_broadcast;
@@ -89,17 +91,6 @@ impl Planner<'_> {
     }
 }
 
-/// A broadcast side whose own rows are put out must see every partition of the other, so a cluster shuffles instead.
-fn without_shared_state(plan: Plan) -> Result<Transformed<Plan>> {
-    match plan.downcast_ref::<HashJoinExec>() {
-        Some(join) if join.mode == PartitionMode::CollectLeft && !join.null_aware && !can_broadcast(join.join_type) => {
-            let builder = join.builder().with_partition_mode(PartitionMode::Partitioned);
-            Ok(Transformed::yes(builder.reset_state().recompute_properties().build_exec()?))
-        }
-        _ => Ok(Transformed::no(plan)),
-    }
-}
-
 fn session_config(lake: &Lake) -> SessionConfig {
     let (settings, resources) = (lake.settings().read(), lake.resources());
     // With one partition DataFusion would plan every join as a broadcast.
@@ -144,6 +135,7 @@ pub fn physical(lake: &Lake, logical: &LogicalPlan, state: &mut SessionState, is
     // Such a subquery's value reaches its users through memory that they share.
     state.config_mut().options_mut().optimizer.enable_physical_uncorrelated_scalar_subquery = !is_distributed;
     let logical = state.optimize(logical)?;
+    let logical = if is_distributed { logical.transform_up(with_plain_keys)?.data } else { logical };
     let stock = DefaultPhysicalPlanner::with_extension_planners(vec![Arc::new(arrange::Extension)]);
     let plan = futures::executor::block_on(tokio::task::unconstrained(stock.create_physical_plan(&logical, state)))?;
     let mut early = PhysicalOptimizer::new().rules;

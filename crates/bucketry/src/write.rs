@@ -126,7 +126,10 @@ impl Lake {
             let known = existing.known_fields(options.mode);
             let opened = open(&FileOptions { known, thorough, ..self.file_options(&options.text) })?;
             if options.mode != SaveMode::Append {
-                opened.tables.iter().try_for_each(|read| existing.check_replaceable_from(read, opened.is_copy))?;
+                opened
+                    .tables
+                    .iter()
+                    .try_for_each(|read| existing.check_replaceable_from(read, opened.is_copy, self))?;
             }
             Ok(self.run(self.prepare(&existing, opened, options, extras)?, options.dry_run))
         })?;

@@ -2,6 +2,7 @@
 
 mod executor;
 mod scheduler;
+mod slots;
 
 use std::process::ExitCode;
 

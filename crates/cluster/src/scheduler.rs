@@ -11,6 +11,7 @@ use bucketry::cluster::{Codec, MAX_MESSAGE, SLOTS_HEADER, VERSION_HEADER};
 use datafusion_proto::protobuf::{LogicalPlanNode, PhysicalPlanNode};
 
 use crate::Result;
+use crate::slots::Recounted;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -49,8 +50,9 @@ pub async fn serve(options: Options) -> Result<()> {
         override_physical_codec: Some(Arc::new(Codec::default())),
         ..SchedulerConfig::default()
     };
-    let cluster = BallistaCluster::new_from_config(&config).await?;
-    let state = cluster.cluster_state();
+    let stock = BallistaCluster::new_from_config(&config).await?;
+    let state = Arc::new(Recounted::new(stock.cluster_state()));
+    let cluster = BallistaCluster::new(state.clone(), stock.job_state());
     let scheduler = create_scheduler::<LogicalPlanNode, PhysicalPlanNode>(cluster, Arc::new(config)).await?;
     let service = SchedulerGrpcServer::new(scheduler)
         .max_encoding_message_size(MAX_MESSAGE)

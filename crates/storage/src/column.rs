@@ -27,6 +27,21 @@ impl Spans {
         &self.data[start as usize..][..length as usize]
     }
 
+    /// Like [`Self::get`], for a caller that goes from row to row. Sorted values lie all over the data, so it starts
+    /// to load a later one.
+    #[inline]
+    pub fn get_in_turn(&self, row: usize) -> &[u8] {
+        #[cfg(target_arch = "x86_64")]
+        if let Some(&(start, length)) = self.spans.get(row + 16) {
+            use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+            for at in [start as usize, start as usize + length as usize] {
+                // SAFETY: a prefetch reads nothing, and every x86-64 processor has it.
+                unsafe { _mm_prefetch::<_MM_HINT_T0>(self.data.as_ptr().wrapping_add(at).cast()) };
+            }
+        }
+        self.get(row)
+    }
+
     pub fn iter(&self) -> impl ExactSizeIterator<Item = &[u8]> + Clone {
         (0..self.len()).map(|row| self.get(row))
     }

@@ -5,9 +5,12 @@ mod partitions;
 
 use std::sync::Arc;
 
+use arrow::array::{ArrayRef, Scalar};
+use arrow::compute::cast;
+use arrow::compute::kernels::cmp::distinct;
 use arrow::datatypes::{FieldRef, Fields};
 use bucketry_layout::text::Tz;
-use bucketry_layout::{Layout, names, types};
+use bucketry_layout::{Layout, names, refuse, types};
 pub use members::Members;
 pub use partitions::{Columns, Partitions};
 
@@ -15,7 +18,7 @@ use crate::facts::{Facts, Shape};
 use crate::folder::DataFile;
 use crate::parquet_file::{ParquetFile, Request};
 use crate::source::{Batch, Batches};
-use crate::{Error, Result};
+use crate::{Error, Resources, Result};
 
 #[derive(Debug, Clone)]
 pub struct Member {
@@ -197,6 +200,31 @@ impl Dataset {
     }
 
     /// The same table with only some of its files.
+    /// Refuses files that store a partition column with other values than their folder's. No reading gives those,
+    /// so replacing the files would lose them.
+    pub fn check_nothing_is_hidden(&self, resources: &Resources) -> Result<()> {
+        let stored = |member| self.partitions.fields.iter().enumerate().map(move |(at, field)| (member, at, field));
+        let hidden = self.members.iter().flat_map(stored).filter_map(|(member, at, field): (&Member, _, _)| {
+            let own = &member.facts.shape.fields;
+            Some((member, at, own[types::position(own, field.name())?].clone()))
+        });
+        let checks = resources.map(hidden.collect::<Vec<_>>(), |(member, at, field)| {
+            let named = self.partitions.values[at].slice(member.partition, 1);
+            for batch in ParquetFile::open_footer(&member.file)?.read(Request::new([field.clone()].into(), 8192))? {
+                if differs(&batch?.columns[0], &named).unwrap_or(true) {
+                    refuse!(
+                        "{} stores a column '{}' whose values differ from its folder's, and would be lost. Nothing \
+                         was changed. Rename the partition folders, so that the two are different columns.",
+                        member.file.path,
+                        field.name()
+                    );
+                }
+            }
+            Ok(())
+        });
+        checks.map(drop)
+    }
+
     pub fn with_members(&self, members: Vec<Member>) -> Self {
         Self { partitions: self.partitions.clone(), ..Self::of_members(self.fields.clone(), members) }
     }
@@ -213,4 +241,11 @@ impl Dataset {
             move |Batch { columns, rows }| Ok(Batch { columns: own.complete(0, &wanted, columns, rows)?, rows });
         Ok(Box::new(file.read(Request { fields: stored, ..request })?.map(move |batch| complete(batch?))))
     }
+}
+
+/// Whether some stored value is not the one that a folder names. Text is compared as what it spells.
+fn differs(stored: &ArrayRef, named: &ArrayRef) -> Result<bool> {
+    let common = if stored.data_type().is_string() { named.data_type() } else { stored.data_type() };
+    let values = cast(stored, common)?;
+    Ok(values.null_count() > stored.null_count() || distinct(&values, &Scalar::new(cast(named, common)?))?.has_true())
 }

@@ -8,7 +8,7 @@ mod values;
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, BooleanArray, DictionaryArray, UInt32Array};
+use arrow::array::{Array, ArrayRef, BooleanArray, DictionaryArray, Int32Array, UInt32Array};
 use arrow::buffer::NullBuffer;
 use arrow::compute::{concat, take};
 use arrow::datatypes::DataType;
@@ -88,7 +88,9 @@ impl Part {
     /// A coded part as a dictionary array over `values`.
     pub fn as_dictionary(&self, values: &ArrayRef) -> Option<ArrayRef> {
         let ids = self.ids.clone().filter(|_| self.is_coded && values.len() == self.values.len())?;
-        // SAFETY: a page's ids are checked against the length of its dictionary when it is decoded.
+        let (_, ids, nulls) = ids.into_parts();
+        let ids = Int32Array::new(ids.into_inner().into(), nulls);
+        // SAFETY: a page's ids are checked against the length of its dictionary, which a page header counts in 31 bits.
         Some(Arc::new(unsafe { DictionaryArray::new_unchecked(ids, values.clone()) }))
     }
 

@@ -65,6 +65,10 @@ pub struct Cell {
 }
 
 impl Cell {
+    pub fn joined(cells: impl IntoIterator<Item = Self>) -> Self {
+        Self { extents: cells.into_iter().flat_map(|cell| cell.extents).collect() }
+    }
+
     pub fn rows(&self) -> usize {
         self.extents.iter().map(|extent| extent.rows).sum()
     }
@@ -230,7 +234,11 @@ pub struct Gatherer<'a> {
     cells: Vec<u64>,
     bytes: usize,
     sequence: u64,
+    refine: Refine<'a>,
 }
+
+/// Changes the cells of some rows by their values.
+type Refine<'a> = &'a dyn Fn(&[Column], &mut [u64]);
 
 impl<'a> Gatherer<'a> {
     const ROWS: usize = 1 << 15;
@@ -244,7 +252,12 @@ impl<'a> Gatherer<'a> {
             cells: Vec::new(),
             bytes: 0,
             sequence: (morsel as u64) << 28,
+            refine: &|_, _| (),
         }
+    }
+
+    pub fn refining(self, refine: Refine<'a>) -> Self {
+        Self { refine, ..self }
     }
 
     /// Adds rows and their cells. Arrays beyond the last codec are left out.
@@ -268,6 +281,7 @@ impl<'a> Gatherer<'a> {
         let joined = self.parts.iter_mut().zip(self.codecs).map(|(parts, codec)| codec.concat(std::mem::take(parts)));
         let columns: Vec<_> = joined.collect();
         (self.sequence, self.bytes) = (self.sequence + 1, 0);
+        (self.refine)(&columns, &mut self.cells);
         filler.scatter(&columns, &std::mem::take(&mut self.cells), self.sequence, budget)
     }
 }

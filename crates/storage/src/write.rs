@@ -3,6 +3,7 @@
 //! There is no global sort. Rows are scattered once into cells, one for each (folder, bucket); then each cell is
 //! sorted alone, and gathered and encoded one column at a time.
 
+mod bands;
 mod chunk;
 mod curve;
 mod estimate;
@@ -29,7 +30,7 @@ use crate::folder::DataFile;
 use crate::parquet_file::Stamp;
 use crate::shuffle::Shuffled;
 use crate::source::Batch;
-use crate::spool::{Budget, Cell, Filler};
+use crate::spool::{Budget, Cell};
 use crate::{Resources, Result, Source};
 
 /// The most (folder, bucket) pairs of one write.
@@ -110,24 +111,6 @@ impl<'a> Job<'a> {
         bytes * 5 / 2 + rows * 40 <= (self.resources.memory / 5 * 2 / self.resources.threads).min(1 << 30)
     }
 
-    fn scatter(&self, source: &dyn Source, router: &Router) -> Result<Vec<Filler>> {
-        self.resources.observer.stage("reading", source.weight());
-        let (budget, codecs) = (self.budget(), &self.encoder.codecs);
-        let morsels = source.morsels(&(0..source.fields().len()).collect::<Vec<_>>())?;
-        self.resources.fold(morsels, |filler: &mut Filler, at, morsel| {
-            let mut gatherer = crate::spool::Gatherer::new(codecs, at);
-            for batch in morsel.batches {
-                let batch = batch?;
-                let cells = router.cells(&batch, morsel.task)?;
-                gatherer.push(&self.spooled(&batch)?, cells, filler, &budget)?;
-                self.resources.check_cancelled()?;
-                check_cells(filler.held_cells())?;
-            }
-            self.resources.observer.advance(morsel.weight);
-            gatherer.flush(filler, &budget)
-        })
-    }
-
     /// Sorts, encodes and writes cells. Each comes as chunks in order.
     fn finish(
         &self,
@@ -176,18 +159,7 @@ pub(crate) fn write_after_copies(
 ) -> Result<Vec<(WrittenFile, usize)>> {
     let job = Job::new(plan, stage, resources)?.clustering(source)?;
     let router = Router::new(plan)?;
-    let mut fillers = job.scatter(source, &router)?;
-    let held: usize = fillers.iter().map(Filler::held_bytes).sum();
-    let largest = fillers.iter().map(Filler::largest_cell).fold((0, 0), |sum, cell| (sum.0 + cell.0, sum.1 + cell.1));
-    let budget = job.budget();
-    if !job.sort_by.is_empty()
-        && !job.fits_one_thread(largest.0, largest.1)
-        && held + largest.0 > budget.bytes * job.resources.threads
-    {
-        // Cutting a large cell into ranges needs the memory that the other cells hold.
-        job.resources.map(&mut fillers, |filler| filler.spill(&budget))?;
-    }
-    let mut cells = Filler::finish(fillers);
+    let mut cells = bands::scatter(&job, source, &router)?;
     let copies: hashbrown::HashMap<_, _> = copies
         .into_iter()
         .zip(0..)
@@ -196,28 +168,39 @@ pub(crate) fn write_after_copies(
         .collect();
     copies.keys().for_each(|&key| _ = cells.entry(key).or_default());
     check_cells(cells.len())?;
-    let total_rows: usize = cells.values().map(Cell::rows).sum();
+    let total_rows: usize = cells.values().flatten().map(Cell::rows).sum();
     resources.observer.stage("writing", Some(total_rows as u64));
 
     // A cell is one task unless it would overflow a thread's memory, or keep the other threads waiting.
     let fair_share = (total_rows / job.resources.threads * 5 / 4).max(chunk::ROW_GROUP_ROWS / 4);
-    let (whole, large): (Vec<_>, Vec<_>) = cells.into_iter().partition(|(_, cell)| {
-        job.sort_by.is_empty() || (job.fits_one_thread(cell.bytes(), cell.rows()) && cell.rows() <= fair_share)
-    });
-    let series = |key: u64, cell: &Cell| {
+    let is_one_task = |bytes, rows| job.sort_by.is_empty() || (job.fits_one_thread(bytes, rows) && rows <= fair_share);
+    let cells = cells.into_iter().map(|(key, bands)| {
+        let size = bands.iter().fold((0, 0), |sum, band| (sum.0 + band.bytes(), sum.1 + band.rows()));
         let (place, task) = router.place(key);
-        Arc::new(Series::new(place, task, (cell.bytes(), cell.rows()), copies.get(&key).cloned().unwrap_or_default()))
-    };
+        let series = Arc::new(Series::new(place, task, size, copies.get(&key).cloned().unwrap_or_default()));
+        (series, if is_one_task(size.0, size.1) { vec![Cell::joined(bands)] } else { bands::merged(&job, bands) })
+    });
+    let is_ready = |band: &Cell| is_one_task(band.bytes(), band.rows());
     // Unsorted rows can be cut anywhere, and are cut evenly among the threads.
     let share =
         total_rows.div_ceil(total_rows.div_ceil(chunk::ROW_GROUP_ROWS).max(1).next_multiple_of(job.resources.threads));
     let run = (share + share / 16).clamp(chunk::ROW_GROUP_ROWS / 4, chunk::ROW_GROUP_ROWS);
     let fits = |bytes, rows| job.fits_one_thread(bytes, rows) && (!job.sort_by.is_empty() || rows <= run);
-    let mut files =
-        job.finish(whole.into_iter().map(|(key, cell)| Ok((series(key, &cell), packed(cell.split(fits)?)))))?;
-    for (key, cell) in large {
-        let series = series(key, &cell);
-        files.extend(job.finish(std::iter::once(ranges::cut(&job, cell).map(|chunks| (series, packed(chunks)))))?);
+    // Cutting takes every thread, so a cell that needs it is written alone, afterwards.
+    let mut large = Vec::new();
+    let ready = cells.filter_map(|(series, bands)| {
+        if !bands.iter().all(is_ready) {
+            large.push((series, bands));
+            return None;
+        }
+        let chunks = bands.into_iter().map(|band| band.split(fits)).collect::<Result<Vec<_>>>();
+        Some(chunks.map(|chunks| (series, packed(chunks.into_iter().flatten()))))
+    });
+    let mut files = job.finish(ready)?;
+    for (series, bands) in large {
+        let cut = |band| if is_ready(&band) { Ok(vec![band]) } else { ranges::cut(&job, band) };
+        let chunks = bands.into_iter().map(cut).collect::<Result<Vec<_>>>()?;
+        files.extend(job.finish(std::iter::once(Ok((series, packed(chunks.into_iter().flatten())))))?);
     }
     files.sort_by(|a, b| a.0.path.cmp(&b.0.path));
     Ok(files)

@@ -153,7 +153,7 @@ impl Lake {
         let groups = plan_compaction(&inventory, !options.cluster_by.is_empty()).into_iter();
         let groups: Vec<_> = groups.filter(|group| chosen[group.partition]).map(group).collect();
         if !groups.is_empty() {
-            check_types(&examined, &groups)?;
+            check_types(&examined, &groups, self.resources())?;
             // Some catalog may promise the order that Spark gave these files.
             if examined.has_unknown_key() && !plan.layout.is_ordered() {
                 plan.layout.sort_by = infer_layout(dataset, self.resources())?.sort_by;
@@ -240,10 +240,12 @@ impl Lake {
 }
 
 /// Refuses files whose values could change, or whose rows could change bucket behind a catalog's back.
-fn check_types(examined: &Examined, groups: &[Group]) -> Result<()> {
+fn check_types(examined: &Examined, groups: &[Group], resources: &bucketry_storage::Resources) -> Result<()> {
     let (table, has_unknown_key) = (&examined.table, examined.has_unknown_key());
     let members: Vec<Member> = groups.iter().flat_map(|group| group.members.0.clone()).collect();
-    for (member, shape) in table.dataset.with_members(members).shapes() {
+    let replaced = table.dataset.with_members(members);
+    replaced.check_nothing_is_hidden(resources)?;
+    for (member, shape) in replaced.shapes() {
         for own in &table.dataset.partitions.stored(&shape.fields) {
             let (name, wanted) = (own.name(), examined.stored[types::find(&examined.stored, own.name())?].data_type());
             let is_key =

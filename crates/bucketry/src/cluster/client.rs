@@ -37,6 +37,9 @@ pub const VERSION_HEADER: &str = "bucketry-version";
 const SLOT_MEMORY: u64 = 2 * size::GB;
 const PATIENCE: Duration = Duration::from_secs(10);
 const SEAL: &str = "bucketry-error:";
+/// What a task says if its rows might count twice. The whole job is then run again, up to so many times in all.
+pub(super) const REPEATED: &str = "a stage was started over";
+const RUNS: usize = 4;
 
 /// The host and the port of `HOST:PORT`.
 pub fn endpoint(address: &str) -> Result<(&str, u16)> {
@@ -140,20 +143,25 @@ impl Cluster {
         PhysicalPlanNode::try_from_physical_plan(Fragment::tree(&stages, order)?, &Codec::default())?
             .try_encode(&mut message)?;
         lake.resources().observer.stage("running on the cluster", None);
-        let mut id = String::new();
-        let outcome = lake.runtime()?.block_on(async {
-            let outcome = tokio::select! {
-                outcome = self.submit(message, &mut id) => outcome,
-                stopped = self.until_cancelled() => Err(stopped),
-            };
-            if outcome.is_err() {
-                let mut scheduler = self.scheduler.clone();
-                let _ =
-                    tokio::time::timeout(PATIENCE, scheduler.cancel_job(CancelJobParams { job_id: id.clone() })).await;
+        for _ in 0..RUNS {
+            let mut id = String::new();
+            if let Some(locations) = lake.runtime()?.block_on(self.run_once(message.clone(), &mut id))? {
+                return Ok(Finished { stages, cluster: self.clone(), id, locations });
             }
-            outcome
-        });
-        Ok(Finished { stages, cluster: self.clone(), id, locations: outcome? })
+        }
+        Err(self.failure(format!("an executor was lost in each of {RUNS} runs of the job. See the executors' logs.")))
+    }
+
+    async fn run_once(&self, plan: Vec<u8>, id: &mut String) -> Result<Option<Vec<PartitionLocation>>> {
+        let outcome = tokio::select! {
+            outcome = self.submit(plan, id) => outcome,
+            stopped = self.until_cancelled() => Err(stopped),
+        };
+        if outcome.is_err() {
+            let mut scheduler = self.scheduler.clone();
+            let _ = tokio::time::timeout(PATIENCE, scheduler.cancel_job(CancelJobParams { job_id: id.clone() })).await;
+        }
+        outcome
     }
 
     async fn until_cancelled(&self) -> Error {
@@ -165,8 +173,8 @@ impl Cluster {
         Error::Cancelled
     }
 
-    /// Sets `id` as soon as the job has one.
-    async fn submit(&self, plan: Vec<u8>, id: &mut String) -> Result<Vec<PartitionLocation>> {
+    /// Sets `id` as soon as the job has one. `None` if the job must be run again.
+    async fn submit(&self, plan: Vec<u8>, id: &mut String) -> Result<Option<Vec<PartitionLocation>>> {
         let settings =
             [(BALLISTA_SCHEDULER_MAX_PARTITIONS_PER_TASK, 1), (BALLISTA_CLIENT_GRPC_MAX_MESSAGE_SIZE, MAX_MESSAGE)];
         let mut request = tonic::Request::new(ExecuteQueryParams {
@@ -185,12 +193,15 @@ impl Cluster {
             *id = job.job_id;
             match job.status {
                 Some(job_status::Status::Successful(mut done)) => {
-                    done.partition_location
-                        .sort_by_key(|location| location.partition_id.as_ref().map(|id| id.partition_id));
-                    return Ok(done.partition_location);
+                    let task = |location: &PartitionLocation| location.partition_id.as_ref().map(|id| id.partition_id);
+                    done.partition_location.sort_by_key(task);
+                    // Ballista lists a task of a lost executor beside the one that replaced it.
+                    let is_repeated = done.partition_location.windows(2).any(|pair| task(&pair[0]) == task(&pair[1]));
+                    return Ok((!is_repeated).then_some(done.partition_location));
                 }
                 Some(job_status::Status::Failed(failed)) => {
                     return Err(match unsealed(&failed.error) {
+                        Some(Error::Io(cause)) if cause == REPEATED => return Ok(None),
                         Some(Error::Io(cause)) => Error::Io(format!("on an executor: {cause}")),
                         Some(error) => error,
                         None => self.failure(failed.error),

@@ -13,7 +13,7 @@ use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
 use datafusion::physical_plan::union::UnionExec;
-use datafusion::physical_plan::{ExecutionPlanProperties, Partitioning};
+use datafusion::physical_plan::{ExecutionPlanProperties, Partitioning, displayable};
 
 use super::wire::{Inlet, Outlet, Route};
 use crate::exec::exchange::{Exchange, Routing};
@@ -65,8 +65,12 @@ impl Stages {
 
     /// Differs between two processes that planned a job differently.
     pub fn fingerprint(&self) -> u64 {
-        let tasks: Vec<_> = self.all.iter().map(|stage| stage.tasks).collect();
-        names::fingerprint(format!("{} {tasks:?} {}", crate::VERSION, self.explained).as_bytes())
+        let mut text = format!("{} {}", crate::VERSION, self.explained);
+        for stage in &self.all {
+            text += &stage.tasks.to_string();
+            spell_out(&stage.plan, &mut text);
+        }
+        names::fingerprint(text.as_bytes())
     }
 
     fn add(&mut self, plan: &Plan, outlet: Option<Outlet>, fate: &'static str) -> Result<usize> {
@@ -153,6 +157,15 @@ impl Stages {
         open.inputs.push(self.add(source, None, "broadcast")?);
         Ok(rows)
     }
+}
+
+/// Adds what an explanation leaves out: each operator's columns, which travel by position, and its whole line.
+fn spell_out(plan: &Plan, text: &mut String) {
+    text.extend(plan.schema().fields().iter().map(|field| format!("{} {},", field.name(), field.data_type())));
+    if !plan.is::<Node>() {
+        *text += &displayable(plan.as_ref()).one_line().to_string();
+    }
+    exec::inputs(plan).into_iter().for_each(|input| spell_out(input, text));
 }
 
 fn route_of(plan: &Plan) -> Option<Route> {

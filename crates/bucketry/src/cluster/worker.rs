@@ -17,7 +17,7 @@ use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio::sync::mpsc::Sender;
 
-use super::client::sealed;
+use super::client::{REPEATED, sealed};
 use super::fragment::{Fragment, metric};
 use super::job::Job;
 use super::stages::Stages;
@@ -143,7 +143,18 @@ impl Task {
         Ok(state.task_ctx())
     }
 
+    /// Whether Ballista has started this stage over because rows that it reads were lost. It then keeps what the
+    /// finished tasks of the earlier attempt put out, and adds the same rows again.
+    fn is_repeated(&self) -> bool {
+        // A task is named `TID job/stage.attempt/task.attempt`.
+        let name = self.ballista.task_id().unwrap_or_default();
+        self.fragment.inputs.len() > 1 && !name.rsplit('/').nth(1).is_some_and(|stage| stage.ends_with(".0"))
+    }
+
     async fn run(&self, sender: &Sender<Result<RecordBatch>>) -> Result<()> {
+        if self.is_repeated() {
+            return Err(Error::Io(REPEATED.to_owned()).into());
+        }
         let (task, stages, at) = (self.number().await?, self.stages().await?, self.fragment.order.stage);
         let (stage, context, schema) = (&stages.all[at], self.context(task)?, self.fragment.schema());
         let [rows, bytes] = ["rows", "bytes"]

@@ -35,7 +35,7 @@ pub struct Known {
     /// A table that is named twice is read at one version.
     pub tables: Vec<(Arc<Table>, Arc<Trust>)>,
     views: Vec<(TableName, ViewDefinition)>,
-    /// Whether the query reads rows that only this process has.
+    /// Whether a cluster cannot run the query, as when it reads rows that only this process has.
     pub is_local: bool,
 }
 

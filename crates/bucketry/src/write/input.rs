@@ -14,6 +14,7 @@ use crate::cluster::Feed;
 use crate::table::Table;
 use crate::{Error, Frame, Lake, Result, Rows};
 
+#[expect(clippy::large_enum_variant, reason = "there is one for a write")]
 pub enum Input {
     /// Files, folders, globs or, where no such file exists, tables.
     Sources(Vec<String>),

@@ -39,7 +39,7 @@ pub(super) struct Prepared<'a> {
 impl Existing {
     /// Refuses to replace a table from a reading of itself that left something out. `is_copy` says that the user
     /// expects every column.
-    pub fn check_replaceable_from(&self, read: &Table, is_copy: bool) -> Result<()> {
+    pub fn check_replaceable_from(&self, read: &Table, is_copy: bool, lake: &Lake) -> Result<()> {
         let (target, dataset) = (&self.target, &read.dataset);
         if read.folder.root() != self.folder.root() {
             return Ok(());
@@ -62,6 +62,9 @@ impl Existing {
                     lost.name()
                 );
             }
+        }
+        if is_copy {
+            dataset.check_nothing_is_hidden(lake.resources())?;
         }
         let known: hashbrown::HashSet<_> =
             dataset.members.iter().map(|member| (&member.file.path, member.file.size)).collect();

@@ -40,7 +40,7 @@ impl Distinct {
 
     /// `None` if there are more than `limit` values.
     pub fn of_bytes(values: &Spans, limit: usize) -> Option<Self> {
-        Self::by_hash(values.len(), limit, |row| values.get(row))
+        Self::by_hash(values.len(), limit, |row| values.get_in_turn(row))
     }
 
     pub fn all_ints(values: &[i64]) -> Self {

@@ -53,7 +53,7 @@ impl Form {
         let data_type = if let Dictionary(_, values) = data_type { values } else { data_type };
         let (physical, length) = (column.physical_type(), usize::try_from(column.type_length()).unwrap_or(0));
         let is_known = match (physical, data_type) {
-            (Type::INT32, Int32 | Date32)
+            (Type::INT32, Int32 | UInt32 | Date32)
             | (Type::INT64, Int64 | Timestamp(..))
             | (Type::FLOAT, Float32)
             | (Type::DOUBLE, Float64) => true,

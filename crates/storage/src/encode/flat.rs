@@ -172,7 +172,7 @@ pub fn bytes<'a>(pages: &mut Pages<'a>, rows: Rows, values: &'a Spans) -> Result
         let first = range.clone().next()?;
         let (mut low, mut high) = ((values.prefix(first, 0), values.get(first)), (0, &[][..]));
         for row in range {
-            let value = (values.prefix(row, 0), values.get(row));
+            let value = (values.prefix(row, 0), values.get_in_turn(row));
             plain_bytes(value.1, body);
             if value.0 <= low.0 || value.0 >= high.0 {
                 (low, high) = (low.min(value), high.max(value));

@@ -170,27 +170,29 @@ impl Ledger<'_> {
         let completed = wait_for_all(uploads.collect::<Result<Vec<_>>>()?).doing("write to", &self.0.root);
         let outcome = (record.number, Step::Decided);
         let decided = self.create(outcome, if completed.is_ok() { COMMITTED } else { FAILED });
-        let root = self.0.root.display();
-        let is_ours = decided.map_err(|cause| match &completed {
-            Ok(_) => Error::Unknown { root: self.0.root.clone(), cause: Box::new(cause) },
-            Err(_) => cause,
-        })?;
-        // A writer that was taken for dead finds its outcome taken, or long since cleared with its staging folder.
-        *committed = completed.is_ok() && is_ours && self.was_not_ended(record)?;
-        self.end(record, *committed, apply_note)?;
-        completed?;
-        match *committed {
-            true => Ok(()),
-            false => Err(Error::Conflict(format!("another writer took over {root}. Nothing was changed; retry."))),
+        let unknown = |cause| Error::Unknown { root: self.0.root.clone(), cause: Box::new(cause) };
+        let is_ours = decided.map_err(|cause| if completed.is_ok() { unknown(cause) } else { cause })?;
+        if completed.is_ok() && is_ours {
+            let is_newest = self.head().map_err(unknown)?.0 == record.number;
+            if !is_newest {
+                self.check_ended_well(record).map_err(unknown)?;
+            }
+            *committed = true;
+            return if is_newest { self.end(record, true, apply_note) } else { Ok(()) };
         }
+        self.end(record, false, apply_note)?;
+        completed?;
+        Err(Error::Conflict(format!("another writer took over {}. Nothing was changed; retry.", self.0.root.display())))
     }
 
-    /// Whether the outcome that this writer created is the only one that its record ever had.
-    fn was_not_ended(&self, record: &Record) -> Result<bool> {
-        let is_newest = self.head().map_or(true, |head| head.0 == record.number);
-        match added(record).next().filter(|_| !is_newest) {
-            Some(file) => Ok(wait(self.in_table(&file.path)?.head()).doing("read", &self.0.root)?.is_some()),
-            None => Ok(true),
+    /// For a record that another writer has ended, and whose real outcome may long since have been cleared. Had it
+    /// failed, none of its files would be left. But later commits may also have replaced them all.
+    fn check_ended_well(&self, record: &Record) -> Result<()> {
+        let (own, listing): (HashSet<_>, _) =
+            (added(record).map(|file| file.path.as_str()).collect(), self.0.list(&Resources::new(1, 0))?);
+        match own.is_empty() || listing.files.iter().any(|file| own.contains(file.recorded())) {
+            true => Ok(()),
+            false => Err(Error::Conflict("another writer took over while this one was stalled".to_owned())),
         }
     }
 
@@ -205,7 +207,12 @@ impl Ledger<'_> {
                 self.delete(intact.map(|file| self.in_table(&file.path)))?;
             }
             self.0.seal()?;
-            record.note.iter().try_for_each(apply_note)?;
+            // A writer that stalled must not put its definition over that of a later commit.
+            if let Some(note) = &record.note
+                && self.head()? == (record.number, Step::Decided)
+            {
+                apply_note(note)?;
+            }
         } else {
             self.abort(added(record).filter_map(|file| Some((file.path.clone(), file.upload.clone()?.id))))?;
             self.delete(added(record).map(|file| self.in_table(&file.path)))?;

@@ -14,35 +14,69 @@ const SAMPLES_PER_RANGE: usize = 64;
 /// More ranges than this would make tiny pieces, so a huge cell is cut in several rounds.
 const MAX_RANGES: usize = 512;
 
-pub fn cut(job: &Job, cell: Cell) -> Result<Vec<Cell>> {
-    let fits = |bytes, rows| job.fits_one_thread(bytes, rows) && rows <= ROW_GROUP_ROWS;
-    let (bytes, rows, threads) = (cell.bytes(), cell.rows(), job.resources.threads);
-    // Ranges aim a quarter below the limit, since a sample is not exact.
-    let wanted = (2..MAX_RANGES).find(|count| fits(bytes / count * 4 / 3, rows / count * 4 / 3)).unwrap_or(MAX_RANGES);
-    let wanted = wanted.next_multiple_of(threads.min(rows / (ROW_GROUP_ROWS / 16)).max(1));
-    let runs = cell.split(|bytes, rows| bytes <= 4 << 20 && rows <= 1 << 16)?;
+/// Distinct and ascending values of the sort columns.
+pub struct Boundaries(Vec<Column>);
 
-    let (sample, samples) = sample(job, &runs, (rows / (wanted * SAMPLES_PER_RANGE)).max(1))?;
-    let sample_keys = keys(job, &sample);
-    let ascending = order::sort(&sample_keys, samples);
-    let mut picks: Vec<u32> = (1..wanted).map(|at| ascending[at * samples / wanted]).collect();
-    picks.dedup_by(|a, b| order::compare(&sample_keys, *a as usize, &sample_keys, *b as usize).is_eq());
-    let boundaries: Vec<_> = sample.iter().map(|column| column.take(&picks)).collect();
-    let boundaries = keys(job, &boundaries);
+impl Boundaries {
+    /// Boundaries that cut the rows of `runs` into `wanted` even ranges, or fewer. There must be a row.
+    pub fn sample(job: &Job, runs: &[Cell], wanted: usize) -> Result<Self> {
+        let rows: usize = runs.iter().map(Cell::rows).sum();
+        let (sample, samples) = sample(job, runs, (rows / (wanted * SAMPLES_PER_RANGE)).max(1))?;
+        let keys = keys(job, &sample);
+        let ascending = order::sort(&keys, samples);
+        let mut picks: Vec<u32> = (1..wanted).map(|at| ascending[at * samples / wanted]).collect();
+        picks.dedup_by(|a, b| order::compare(&keys, *a as usize, &keys, *b as usize).is_eq());
+        Ok(Self(sample.iter().map(|column| column.take(&picks)).collect()))
+    }
 
+    pub fn count(&self) -> usize {
+        self.0[0].len()
+    }
+
+    /// As [`order::ranges`], for rows that have all of the job's columns.
+    pub fn ranges(&self, job: &Job, columns: &[Column]) -> Vec<u64> {
+        let own = keys(job, job.sort_by.iter().map(|&at| &columns[at]));
+        order::ranges(&own, columns[0].len(), &keys(job, &self.0), self.count())
+    }
+}
+
+/// Whether so many packed bytes and rows make one chunk.
+pub fn fits(job: &Job, bytes: usize, rows: usize) -> bool {
+    job.fits_one_thread(bytes, rows) && rows <= ROW_GROUP_ROWS
+}
+
+/// The number of ranges for a cell. They aim a quarter below the limit, since a sample is not exact.
+pub fn wanted(job: &Job, bytes: usize, rows: usize) -> usize {
+    (2..MAX_RANGES).find(|count| fits(job, bytes / count * 4 / 3, rows / count * 4 / 3)).unwrap_or(MAX_RANGES)
+}
+
+/// A cell in parts that are small enough to unpack.
+pub fn runs(cell: Cell) -> Result<Vec<Cell>> {
+    cell.split(|bytes, rows| bytes <= 4 << 20 && rows <= 1 << 16)
+}
+
+/// Scatters rows anew. `cells` is given a run's position and its columns.
+pub fn scatter(job: &Job, runs: Vec<Cell>, cells: impl Fn(usize, &[Column]) -> Vec<u64> + Sync) -> Result<Vec<Filler>> {
     let (budget, codecs) = (job.budget(), &job.encoder.codecs);
-    let fillers = job.resources.fold(runs.into_iter().map(Ok), |filler: &mut Filler, at, run| {
+    job.resources.fold(runs.into_iter().map(Ok), |filler: &mut Filler, at, run| {
         let extents = run.load()?;
         let pieces = Unpacker::new(&extents, codecs.len());
         let columns: Vec<_> = codecs.iter().enumerate().map(|(index, codec)| pieces.column(index, codec)).collect();
-        let keys: Vec<_> = job.sort_by.iter().map(|&at| Key::new(&columns[at], &codecs[at])).collect();
-        filler.scatter(&columns, &order::ranges(&keys, pieces.rows, &boundaries, picks.len()), at as u64, &budget)
-    })?;
+        filler.scatter(&columns, &cells(at, &columns), at as u64, &budget)
+    })
+}
+
+pub fn cut(job: &Job, cell: Cell) -> Result<Vec<Cell>> {
+    let (rows, threads) = (cell.rows(), job.resources.threads);
+    let wanted = wanted(job, cell.bytes(), rows).next_multiple_of(threads.min(rows / (ROW_GROUP_ROWS / 16)).max(1));
+    let runs = runs(cell)?;
+    let boundaries = Boundaries::sample(job, &runs, wanted)?;
+    let fillers = scatter(job, runs, |_, columns| boundaries.ranges(job, columns))?;
 
     let mut chunks = Vec::<Cell>::new();
     for (range, cell) in Filler::finish(fillers) {
         let parts = match range % 2 {
-            1 => cell.split(|bytes, part| fits(bytes, part) && part <= rows.div_ceil(wanted))?,
+            1 => cell.split(|bytes, part| fits(job, bytes, part) && part <= rows.div_ceil(wanted))?,
             _ if job.fits_one_thread(cell.bytes(), cell.rows()) => vec![cell],
             _ => cut(job, cell)?,
         };
@@ -59,8 +93,8 @@ pub fn cut(job: &Job, cell: Cell) -> Result<Vec<Cell>> {
     Ok(chunks)
 }
 
-fn keys<'a>(job: &Job, columns: &'a [Column]) -> Vec<Key<'a>> {
-    columns.iter().zip(&job.sort_by).map(|(column, &at)| Key::new(column, &job.encoder.codecs[at])).collect()
+fn keys<'a>(job: &Job, columns: impl IntoIterator<Item = &'a Column>) -> Vec<Key<'a>> {
+    columns.into_iter().zip(&job.sort_by).map(|(column, &at)| Key::new(column, &job.encoder.codecs[at])).collect()
 }
 
 /// The sort columns of about one row in `step`, and the number of such rows.

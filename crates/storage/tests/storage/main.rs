@@ -12,9 +12,9 @@ use arrow::array::RecordBatch;
 use bucketry_layout::text::Tz;
 use bucketry_layout::{BucketSpec, Layout};
 use bucketry_storage::folder::{Change, DataFile, Disk, Folder};
-use bucketry_storage::source::Stream;
+use bucketry_storage::source::{Morsel, Morsels};
 use bucketry_storage::write::{self, Plan, WrittenFile};
-use bucketry_storage::{Error, Resources, Result};
+use bucketry_storage::{Error, Resources, Result, Source};
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 
 fn names(columns: &[&str]) -> Vec<String> {
@@ -29,6 +29,27 @@ fn bucketed(key: &str, count: u32, sort_by: &[&str]) -> Layout {
     }
 }
 
+/// Rows in about 20 morsels. Its size is known, as that of files is.
+struct Sliced<'a>(&'a RecordBatch);
+
+impl Source for Sliced<'_> {
+    fn fields(&self) -> arrow::datatypes::Fields {
+        self.0.schema().fields().clone()
+    }
+
+    fn morsels(&self, columns: &[usize]) -> Result<Morsels<'_>> {
+        let (all, step) = (self.0.project(columns)?, self.0.num_rows() / 20 + 1);
+        Ok(Box::new((0..all.num_rows()).step_by(step).map(move |start| {
+            let part = all.slice(start, step.min(all.num_rows() - start));
+            Ok(Morsel { task: 0, weight: part.num_rows() as u64, batches: Box::new(std::iter::once(Ok(part.into()))) })
+        })))
+    }
+
+    fn weight(&self) -> Option<u64> {
+        Some(self.0.num_rows() as u64)
+    }
+}
+
 /// Writes `rows`, and commits them with the change that `decide` makes of the files that are there.
 fn commit(
     folder: &Folder,
@@ -37,8 +58,8 @@ fn commit(
     resources: &Resources,
     decide: impl Fn(Vec<DataFile>) -> Change,
 ) -> Result<Vec<WrittenFile>> {
-    let source = Stream::new(rows.schema().fields(), std::iter::once(Ok((0, rows.clone()))))?;
-    let plan = Plan::new(rows.schema().fields(), layout.clone(), Tz::UTC)?;
+    let source = Sliced(rows);
+    let plan = Plan::new(&source.fields(), layout.clone(), Tz::UTC)?;
     folder.vacuum(&|_| Ok(()), resources)?;
     let transaction = folder.begin(&|_| Ok(()), resources)?;
     let stager = transaction.ticket().stager(false, resources)?;

@@ -147,3 +147,13 @@ fn a_hot_key_is_cut_into_chunks_that_keep_their_order() {
     let found = read(File::open(folder.path().join("t").join(&files[0].path)).unwrap());
     assert!(found.column(0).as_primitive::<Int64Type>().iter().eq(expected));
 }
+
+#[test]
+fn rows_unlike_the_first_ones_still_come_back_in_order() {
+    let keys = Int64Array::from_iter_values((0..300_000).rev());
+    let rows = RecordBatch::try_from_iter([("key", Arc::new(keys) as ArrayRef)]).unwrap();
+    let folder = tempfile::tempdir().unwrap();
+    let files = write_new(&folder.path().join("t"), &rows, &bucketed("key", 1, &["key"]), &Resources::new(2, 4 << 20));
+    let found = read(File::open(folder.path().join("t").join(&files[0].path)).unwrap());
+    assert!(found.column(0).as_primitive::<Int64Type>().values().iter().copied().eq(0..300_000));
+}
