@@ -89,3 +89,9 @@ def test_flipped_bytes_end_in_rows_or_in_an_error_that_names_the_file(lake, rows
         path.write_bytes(damaged)
         done = lake.run("write", path, "--to", f"t{attempt}", check=False)
         assert done.returncode == 0 or (done.returncode == 1 and path.name in done.stderr), done
+
+
+def test_large_unsigned_numbers_as_differences_keep_their_values(lake):
+    file = lake.root / "unsigned.parquet"
+    duckdb.sql(f"COPY (SELECT (4294967295 - range)::UINTEGER AS id FROM range(5000)) TO '{file}' (parquet_version v2)")
+    assert lake.value(f"SELECT min(id) FROM parquet.`{file}`") == 4294967295 - 4999

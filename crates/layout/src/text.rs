@@ -10,6 +10,11 @@ pub use chrono_tz::Tz;
 
 use crate::{Error, Result};
 
+/// A part of a date or a time: nothing but digits, and one of so many.
+pub fn digits(text: &str, lengths: std::ops::RangeInclusive<usize>) -> Option<u32> {
+    (lengths.contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_digit())).then(|| text.parse().ok())?
+}
+
 /// Reads a zone such as `UTC`, `Asia/Kolkata` or `+02:00`.
 pub fn parse_zone(name: &str) -> Result<Tz> {
     let name = name.trim();

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, StringArray, TimestampMicrosecondArray};
 use arrow::datatypes::*;
-use bucketry_layout::text::{self, Tz};
+use bucketry_layout::text::{self, Tz, digits};
 use bucketry_layout::types;
 use chrono::format::{Item, Parsed, StrftimeItems};
 use chrono::{Months, NaiveDate, NaiveDateTime, NaiveTime, TimeDelta};
@@ -21,10 +21,6 @@ use crate::error::engine;
 
 pub const DAY: i64 = 86_400_000_000;
 const MONTHS: DataType = DataType::Interval(IntervalUnit::YearMonth);
-
-fn digits(text: &str, lengths: std::ops::RangeInclusive<usize>) -> Option<u32> {
-    (lengths.contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_digit())).then(|| text.parse().ok())?
-}
 
 /// `yyyy`, `yyyy-m` or `yyyy-m-d`, and after the last whatever follows a space or a `T`.
 pub fn parse_date(text: &str) -> Option<(NaiveDate, &str)> {

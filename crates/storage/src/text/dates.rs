@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use bucketry_layout::text::{self, Tz};
+use bucketry_layout::text::{self, Tz, digits};
 use chrono::{NaiveDate, NaiveTime};
 
 /// The order of a date's numbers where the text does not show it.
@@ -67,10 +67,6 @@ fn month(word: &str) -> Option<u32> {
     MONTHS.iter().position(is_start).map(|at| at as u32 + 1)
 }
 
-fn number(text: &str, lengths: std::ops::RangeInclusive<usize>) -> Option<u32> {
-    (lengths.contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_digit())).then(|| text.parse().ok())?
-}
-
 impl Moment {
     pub fn parse(cell: &[u8], order: DateOrder) -> Option<Self> {
         let text = std::str::from_utf8(cell).ok().filter(|text| (6..=48).contains(&text.len()))?;
@@ -119,9 +115,9 @@ fn date(text: &str, order: DateOrder) -> Option<NaiveDate> {
     }
     // As in POSIX, 69 to 99 are the last century.
     let year =
-        number(year, 4..=4).or_else(|| number(year, 2..=2).map(|year| year + if year < 69 { 2000 } else { 1900 }))?;
+        digits(year, 4..=4).or_else(|| digits(year, 2..=2).map(|year| year + if year < 69 { 2000 } else { 1900 }))?;
     let day = ["st", "nd", "rd", "th"].iter().find_map(|ending| day.strip_suffix(ending)).unwrap_or(day);
-    NaiveDate::from_ymd_opt(year as i32, month(month_text).or(number(month_text, 1..=2))?, number(day, 1..=2)?)
+    NaiveDate::from_ymd_opt(year as i32, month(month_text).or(digits(month_text, 1..=2))?, digits(day, 1..=2)?)
 }
 
 fn time(text: &str) -> Option<(NaiveTime, Option<i64>)> {
@@ -129,9 +125,9 @@ fn time(text: &str) -> Option<(NaiveTime, Option<i64>)> {
         text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != ':' && c != '.').unwrap_or(text.len()));
     let (clock, fraction) = clock.split_once('.').unwrap_or((clock, "0"));
     let mut parts = clock.split(':');
-    let (mut hour, minute) = (number(parts.next()?, 1..=2)?, number(parts.next()?, 2..=2)?);
-    let second = parts.next().map_or(Some(0), |second| number(second, 2..=2)).filter(|_| parts.next().is_none())?;
-    let nanos = number(fraction, 1..=9)? * 10u32.pow(9 - fraction.len() as u32);
+    let (mut hour, minute) = (digits(parts.next()?, 1..=2)?, digits(parts.next()?, 2..=2)?);
+    let second = parts.next().map_or(Some(0), |second| digits(second, 2..=2)).filter(|_| parts.next().is_none())?;
+    let nanos = digits(fraction, 1..=9)? * 10u32.pow(9 - fraction.len() as u32);
     let offset = match rest.trim_start() {
         "" => None,
         "Z" | "UTC" | "GMT" => Some(0),
@@ -141,8 +137,8 @@ fn time(text: &str) -> Option<(NaiveTime, Option<i64>)> {
         }
         signed => {
             let (hours, minutes) = signed.strip_prefix(['+', '-'])?.split_at_checked(2)?;
-            let minutes = if minutes.is_empty() { 0 } else { number(minutes.trim_start_matches(':'), 2..=2)? };
-            Some(i64::from(number(hours, 2..=2)? * 3600 + minutes * 60) * if signed.starts_with('-') { -1 } else { 1 })
+            let minutes = if minutes.is_empty() { 0 } else { digits(minutes.trim_start_matches(':'), 2..=2)? };
+            Some(i64::from(digits(hours, 2..=2)? * 3600 + minutes * 60) * if signed.starts_with('-') { -1 } else { 1 })
         }
     };
     // Spark keeps microseconds, so a finer time is not one of its timestamps.
