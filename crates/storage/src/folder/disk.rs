@@ -94,7 +94,12 @@ impl Disk {
     }
 
     pub(super) fn remove_tree(&self, path: &Path) -> Result<()> {
-        if_present(self.step("delete", path, || fs::remove_dir_all(path))).map(drop)
+        // A cluster's task may still be adding files, and stops once their folder is gone.
+        let is_final =
+            |done: &io::Result<()>| !matches!(done, Err(cause) if cause.kind() == ErrorKind::DirectoryNotEmpty);
+        let remove =
+            || (0..100).map(|_| fs::remove_dir_all(path)).find(is_final).unwrap_or_else(|| fs::remove_dir(path));
+        if_present(self.step("delete", path, remove)).map(drop)
     }
 }
 

@@ -48,15 +48,16 @@ pub fn scatter(job: &Job, source: &dyn Source, router: &Router) -> Result<Cells>
     let mut fillers = fill(job, router, morsels, fillers, bands.as_ref())?;
 
     let (held, largest) = (fillers.iter().map(Filler::held_bytes).sum::<usize>(), largest(&fillers));
-    let budget = job.budget();
+    let (budget, count) = (job.budget(), bands.as_ref().map_or(1, Bands::count));
+    let largest = (largest.0 * count as usize, largest.1 * count as usize);
     if !job.sort_by.is_empty()
         && !job.fits_one_thread(largest.0, largest.1)
         && held + largest.0 > budget.bytes * job.resources.threads
     {
-        // Cutting a large cell into ranges needs the memory that the other cells hold.
+        // Writing a large cell in ranges needs the memory that the other cells hold.
         job.resources.map(&mut fillers, |filler| filler.spill(&budget))?;
     }
-    let (mut cells, count) = (Cells::new(), bands.as_ref().map_or(1, Bands::count));
+    let mut cells = Cells::new();
     Filler::finish(fillers).into_iter().for_each(|(key, band)| cells.entry(key / count).or_default().push(band));
     Ok(cells)
 }
