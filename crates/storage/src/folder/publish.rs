@@ -12,7 +12,7 @@ use hashbrown::HashSet;
 
 use super::journal::{Part, Record, Removed};
 use super::{ApplyNote, Disk, Folder, Listing, disk, file};
-use crate::{Doing, Result};
+use crate::{Doing, Resources, Result};
 
 #[derive(PartialEq, Eq)]
 enum Progress {
@@ -85,7 +85,14 @@ pub fn finish(folder: &Folder, record: &Record, apply_note: ApplyNote) -> Result
     }
     record.note.iter().try_for_each(apply_note)?;
     folder.journal().mark_done(record)?;
-    disk.remove_tree(&folder.staging().join(&record.staging))
+    let staging = folder.staging().join(&record.staging);
+    // Each deletion may wait for the disk, so many go at once. Any that fails is tried again with the folder.
+    let old = walk(&staging).unwrap_or_default();
+    Resources::new((old.len() / 64).clamp(1, 16), 0).map(old.chunks(64), |paths| {
+        paths.iter().for_each(|path| _ = std::fs::remove_file(staging.join(path)));
+        Ok(())
+    })?;
+    disk.remove_tree(&staging)
 }
 
 /// The folders whose entries lead to a recorded path, short of those that lead to the table too.
