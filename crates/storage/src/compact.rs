@@ -30,6 +30,11 @@ impl Group {
         self.members.0.iter().map(|member| member.file.size).sum()
     }
 
+    /// Whether its rows are hashed to their buckets, rather than known to share one.
+    pub fn is_rehashed(&self, plan: &Plan) -> bool {
+        plan.layout.buckets.is_some() && self.place.bucket.is_none()
+    }
+
     /// Whether the files of both would get the same names in one write.
     pub fn collides_with(&self, other: &Self) -> bool {
         self.place == other.place && self.unit == other.unit
@@ -99,11 +104,11 @@ impl Source for Tallied {
 
 /// Takes the row groups that can be copied as they are out of a group's members.
 fn take_copies(plan: &Plan, group: &mut Group, resources: &Resources) -> Result<Copies> {
-    let (layout, members) = (&plan.layout, &mut group.members.0);
-    let is_routed = layout.buckets.is_some() && group.place.bucket.is_none();
-    if is_routed || layout.is_ordered() || layout.max_records_per_file.is_some() {
+    let layout = &plan.layout;
+    if group.is_rehashed(plan) || layout.is_ordered() || layout.max_records_per_file.is_some() {
         return Ok(Copies::new());
     }
+    let members = &mut group.members.0;
     // A file can end only between row groups, so where there will be several files, a large group would miss the target.
     let (target, total) = (plan.file_size(), members.iter().map(|member| member.file.size).sum::<u64>());
     let sizes = (layout.target() / 32).min(8 << 20)..=if total <= target { target } else { target / 6 };
@@ -125,7 +130,9 @@ fn take_copies(plan: &Plan, group: &mut Group, resources: &Resources) -> Result<
 
 /// Cuts a group into runs of whole files. `None` if its rows must be moved or ordered, or a file is too large to hold.
 fn runs(plan: &Plan, group: &Group, resources: &Resources) -> Option<Vec<Vec<Member>>> {
-    let is_routed = plan.layout.buckets.is_some() && group.place.bucket.is_none();
+    if group.is_rehashed(plan) || plan.layout.is_ordered() {
+        return None;
+    }
     let bytes = RUN.1.min((resources.memory / resources.threads / 32) as u64);
     let (mut runs, mut held) = (Vec::<Vec<Member>>::new(), RUN);
     for member in &group.members.0 {
@@ -143,7 +150,7 @@ fn runs(plan: &Plan, group: &Group, resources: &Resources) -> Option<Vec<Vec<Mem
         held = (held.0 + member.facts.rows, held.1 + member.file.size);
         runs.last_mut()?.push(member.clone());
     }
-    (!is_routed && !plan.layout.is_ordered()).then_some(runs)
+    Some(runs)
 }
 
 /// Returns the files, each with the row groups that it copied, and the checksum of the rows that were decoded.

@@ -105,7 +105,7 @@ impl Lake {
             let (count, part) =
                 (groups.len(), COMMIT_FILES.saturating_mul(plan.layout.target().max(size::DEFAULT_TARGET)));
             let groups: Vec<_> = groups.into_iter().flat_map(|group| split(group, &plan, part)).collect();
-            let leaves_remainders = groups.len() > count || groups.iter().any(|group| is_rehashed(group, &plan));
+            let leaves_remainders = groups.len() > count || groups.iter().any(|group| group.is_rehashed(&plan));
             for batch in batches(groups, part.saturating_mul(lanes)) {
                 self.commit_batch(&table, &located, &plan, batch, &mut done)?;
             }
@@ -270,10 +270,6 @@ fn check_types(examined: &Examined, groups: &[Group], resources: &bucketry_stora
     Ok(())
 }
 
-fn is_rehashed(group: &Group, plan: &Plan) -> bool {
-    plan.layout.buckets.is_some() && group.place.bucket.is_none()
-}
-
 /// The files that a group would become.
 fn forecast(group: &Group, plan: &Plan) -> u64 {
     let rows: u64 = group.members.0.iter().map(|member| member.facts.rows).sum();
@@ -284,7 +280,7 @@ fn forecast(group: &Group, plan: &Plan) -> u64 {
 
 /// Cuts a group of many files into parts of about `bytes`, unless its rows must be placed or clustered together.
 fn split(group: Group, plan: &Plan, bytes: u64) -> Vec<Group> {
-    if is_rehashed(&group, plan) || !plan.layout.cluster_by.is_empty() || group.bytes() / 2 < bytes {
+    if group.is_rehashed(plan) || !plan.layout.cluster_by.is_empty() || group.bytes() / 2 < bytes {
         return vec![group];
     }
     let (mut parts, mut held) = (Vec::<Group>::new(), u64::MAX);
