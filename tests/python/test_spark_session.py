@@ -20,6 +20,11 @@ def test_save_as_table_creates_the_database(session, lake):
     assert [lake.value(f"SELECT count(*) FROM bank.{table}") for table in ("txn", "parquet")] == [5, 6]
 
 
+def test_the_catalog_takes_a_table_called_parquet_for_a_table(session):
+    session.range(1).write.saveAsTable("bank.parquet")
+    assert [(table.name, table.tableType) for table in session.catalog.listTables("bank")] == [("parquet", "MANAGED")]
+
+
 def test_buckets_can_be_written_to_a_path_with_a_note(session, lake):
     with pytest.warns(bucketry.BucketryWarning, match="catalog"):
         session.range(100).write.bucketBy(4, "id").parquet("out")

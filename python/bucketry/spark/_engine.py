@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import json
+import re
 import weakref
 from collections.abc import Sequence
 from typing import Any
@@ -25,6 +26,11 @@ def schema_of(result: Result) -> StructType:
 def table_name(name: str) -> tuple[str, ...]:
     parts = name_parts(name.strip())
     return parts[1:] if len(parts) == 3 and parts[0].lower() == "spark_catalog" else parts
+
+
+def table_target(parts: Sequence[str]) -> str:
+    """A table as `Lake`'s methods take it. Names ignore case, but a target that ends in `.parquet` is a path."""
+    return re.sub(r"\.parquet$", ".PARQUET", ".".join(parts))
 
 
 class Engine:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, NamedTuple
 
 from bucketry import NotFoundError
-from bucketry.spark._engine import table_name
+from bucketry.spark._engine import table_name, table_target
 from bucketry.spark._text import literal, quote
 from bucketry.spark.errors import Subset
 
@@ -74,7 +74,7 @@ class Catalog(Subset):
                 continue
             kind = "VIEW"
             if (database, name) not in views:
-                kind = "MANAGED" if self._engine.lake.describe(f"{database}.{name}").managed else "EXTERNAL"
+                kind = "MANAGED" if self._engine.lake.describe(table_target((database, name))).managed else "EXTERNAL"
             tables.append(Table(name, _CATALOG, [database], None, kind, False))
         return tables
 
@@ -98,14 +98,15 @@ class Catalog(Subset):
 
     def listColumns(self, tableName: str, dbName: str | None = None) -> list[Column]:
         table = self.getTable(f"{quote(dbName)}.{tableName}" if dbName else tableName)
-        name = ".".join((*table.namespace, table.name))
-        layout = self._engine.lake.describe(name).data if table.tableType in ("MANAGED", "EXTERNAL") else {}
+        parts = (*table.namespace, table.name)
+        has_files = table.tableType in ("MANAGED", "EXTERNAL")
+        layout = self._engine.lake.describe(table_target(parts)).data if has_files else {}
         partitions, buckets = (layout.get(part) or () for part in ("partition_by", "bucket_by"))
         return [
             Column(
                 one.name, None, one.dataType.simpleString(), one.nullable, one.name in partitions, one.name in buckets
             )
-            for one in self._session.table(name).schema
+            for one in self._session.table(quote(*parts)).schema
         ]
 
     def dropTempView(self, viewName: str) -> bool:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from bucketry import InvalidError, NotFoundError
 from bucketry._warnings import warn
 from bucketry.options import Location, Mode
-from bucketry.spark._engine import table_name
+from bucketry.spark._engine import table_name, table_target
 from bucketry.spark._io import WithOptions, location
 from bucketry.spark._text import quote
 from bucketry.spark.column import flattened
@@ -110,8 +110,7 @@ class DataFrameWriter(WithOptions):
         parts = table_name(name)
         if not all(re.fullmatch(r"\w+", part) for part in parts):
             raise InvalidError(f"'{name}' is not a table's name. To write to a path, use save().")
-        # Names ignore case, but a target that ends in `.parquet` is a path.
-        table = re.sub(r"\.parquet$", ".PARQUET", ".".join(parts))
+        table = table_target(parts)
         path = self._option("path")
         if path is None:
             self._write(table, self._mode)
