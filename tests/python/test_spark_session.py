@@ -122,10 +122,14 @@ def test_settings_reach_the_engine(session, lake):
         session.conf.set("spark.sql.warehouse.dir", "elsewhere")
 
 
-def test_the_session_s_zone_is_the_machine_s_as_in_spark(monkeypatch):
-    monkeypatch.setenv("TZ", "Asia/Kolkata")
+@pytest.mark.parametrize(("zone", "hour"), [("Asia/Kolkata", 5), ("US/Eastern", 19)])
+def test_the_session_s_zone_is_the_machine_s_as_in_spark(zone, hour, monkeypatch):
+    monkeypatch.setenv("TZ", zone)
     with SparkSession.builder.getOrCreate() as session:
-        assert session.sql("SELECT hour(timestamp_seconds(0))").first()[0] == 5
+        assert session.sql("SELECT hour(timestamp_seconds(0))").first()[0] == hour
+        session.conf.set("spark.sql.session.timeZone", "UTC")
+        session.conf.unset("spark.sql.session.timeZone")
+        assert session.sql("SELECT hour(timestamp_seconds(0))").first()[0] == hour
 
 
 def test_a_stopped_session_runs_nothing_and_makes_way_for_another(session):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import zoneinfo
 from collections.abc import Mapping
 from typing import Any
 
@@ -42,7 +43,10 @@ def defaults() -> dict[str, str]:
 
 def _machine_zone() -> str:
     name = (os.environ.get("TZ") or os.path.realpath("/etc/localtime")).lstrip(":").rpartition("zoneinfo/")[2]
-    return name if re.fullmatch(r"[A-Z][a-z]+(/[\w+-]+)+", name) and name != "Etc/UTC" else "UTC"
+    if name in ("UTC", "Etc/UTC") or not name[:1].isupper():
+        return "UTC"
+    # Listing the zones opens hundreds of files, so that is left for names with no region, such as Japan.
+    return name if re.fullmatch(r"[A-Za-z]+(/[\w+-]+)+", name) or name in zoneinfo.available_timezones() else "UTC"
 
 
 def lake_options(settings: Mapping[str, str]) -> dict[str, Any]:
@@ -62,7 +66,7 @@ class RuntimeConfig(Subset):
     def __init__(self, engine: Engine, settings: Mapping[str, str]) -> None:
         self._engine = engine
         self._fixed = {key: value for key, value in settings.items() if is_fixed(key)}
-        self._defaults = self.getAll
+        self._defaults = {**self.getAll, **defaults(), **self._fixed}
         for key, value in settings.items():
             self.set(key, value)
 
