@@ -90,6 +90,11 @@ def test_a_loop_over_columns_is_one_step(session, capsys):
     assert capsys.readouterr().out.count(" AS (SELECT") == 2
 
 
+def test_a_column_called_end_is_not_the_end_of_a_case(session):
+    frame = session.createDataFrame([(1, 2)], "id INT, `end` INT")
+    assert frame.selectExpr("CASE WHEN end > id THEN end ELSE id END AS later").first().later == 2
+
+
 def test_cluster_by_is_a_layout_that_an_overwrite_forgets(session):
     frame = session.range(9).withColumn("x", F.hash("id"))
     frame.write.clusterBy("id", "x").saveAsTable("t")

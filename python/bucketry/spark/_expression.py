@@ -114,7 +114,10 @@ def binary(left: Expression, operator: str, right: Expression, nulls: Parts | No
     return form(pattern, pattern, left, right, nulls=nulls)._replace(operator=operator)
 
 
-_OPERATORS = {"AND", "OR", "NOT", "IS", "LIKE", "ILIKE", "RLIKE", "REGEXP", "DIV", "BETWEEN", "FROM", "ESCAPE"}
+_BEFORE_VALUES = {
+    *("AND", "OR", "NOT", "IS", "LIKE", "ILIKE", "RLIKE", "REGEXP", "DIV", "BETWEEN", "FROM", "ESCAPE"),
+    *("CASE", "WHEN", "THEN", "ELSE", "DISTINCT", "BY"),
+}
 _ENDINGS = {"END", "NULL", "NULLS", "TRUE", "FALSE", "UNKNOWN"}
 
 
@@ -148,13 +151,16 @@ def _without_alias(words: list[Token]) -> tuple[list[Token], str | None]:
     before, alias = words[-2], name_parts(words[-1].text.lstrip())[-1]
     if before.word == "AS" and len(words) > 2:
         return words[:-2], alias
-    ends_value = before.word in (")", "]") or (before.kind != "symbol" and before.word not in _OPERATORS)
     is_keyword = words[-1].word in _ENDINGS or any(token.word == "INTERVAL" for token in words[-5:])
-    return (words[:-1], alias) if ends_value and not is_keyword else (words, None)
+    return (words[:-1], alias) if _ends_value(before) and not is_keyword else (words, None)
+
+
+def _ends_value(token: Token) -> bool:
+    return token.word in (")", "]") or (token.kind != "symbol" and token.word not in _BEFORE_VALUES)
 
 
 def _may_be_column(words: list[Token], at: int) -> bool:
-    """Not a function, a type, a field or the unit of an interval."""
+    """Not a function, a type, a field, the unit of an interval or the END of a CASE."""
     nothing = Token("symbol", "")
     before, after = words[at - 1] if at else nothing, words[at + 1] if at + 1 < len(words) else nothing
     return (
@@ -162,4 +168,5 @@ def _may_be_column(words: list[Token], at: int) -> bool:
         and not (before.word in ("AS", "::", ".") or before.kind in ("number", "string"))
         and not (after.word == "(" or after.kind == "string")
         and not (at > 1 and words[at - 2].word == "EXTRACT")
+        and not (words[at].word == "END" and _ends_value(before))
     )
