@@ -103,6 +103,11 @@ def test_cluster_by_is_a_layout_that_an_overwrite_forgets(session):
     assert session.lake.describe("t").cluster_by == []
 
 
+def test_a_schema_s_json_keeps_its_metadata():
+    schema = types.StructType([types.StructField("id", types.LongType(), metadata={"comment": "the key"})])
+    assert types.StructType.fromJson(schema.jsonValue())["id"].metadata == {"comment": "the key"}
+
+
 def test_the_extended_plan_shows_the_sql(session, capsys):
     session.range(3).repartition(2).explain(True)
     sql, plan = capsys.readouterr().out.split("== Physical Plan ==")

@@ -186,7 +186,8 @@ class StructField(DataType):
         return f"{self.name}:{self.dataType.simpleString()}"
 
     def jsonValue(self) -> dict[str, Any]:
-        return {"name": self.name, "type": self.dataType.jsonValue(), "nullable": self.nullable, "metadata": {}}
+        kind = self.dataType.jsonValue()
+        return {"name": self.name, "type": kind, "nullable": self.nullable, "metadata": self.metadata}
 
     def __repr__(self) -> str:
         return f"StructField({self.name!r}, {self.dataType!r}, {self.nullable})"
@@ -198,7 +199,10 @@ class StructType(DataType):
 
     @classmethod
     def fromJson(cls, value: dict[str, Any]) -> StructType:
-        return cls(StructField(one["name"], _from_json(one["type"]), one["nullable"]) for one in value["fields"])
+        return cls(
+            StructField(one["name"], _from_json(one["type"]), one["nullable"], one.get("metadata"))
+            for one in value["fields"]
+        )
 
     @classmethod
     def fromDDL(cls, ddl: str) -> StructType:
