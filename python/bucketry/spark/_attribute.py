@@ -42,6 +42,11 @@ class Attribute:
         child.parent, child.origin, child.number, child.reach = self, self.origin, self.number, reach or self.reach
         return child
 
+    @property
+    def reference(self) -> Reference:
+        """Means this very column, whatever others share its name."""
+        return Reference((self.name,), (self,))
+
     def renumber(self) -> None:
         self.number = next(_numbers)
 
@@ -97,7 +102,7 @@ class Scope:
     def star(self, reference: Reference) -> list[Attribute]:
         """The columns of `*`, `alias.*` or `df["*"]`."""
         if reference.bound:
-            return [self.get(Reference((one.name,), (one,)))[0] for one in reference.bound]
+            return [self.get(one.reference)[0] for one in reference.bound]
         reach = (Reach.VISIBLE, Reach.JOIN_KEY) if reference.names else (Reach.VISIBLE,)
         found = [one for one in self.columns if one.reach in reach and _is_qualified(one, reference.names)]
         # A join's hidden key stands where the visible one does: first.

@@ -14,7 +14,7 @@ Self = TypeVar("Self", bound="WithOptions")
 
 
 def spelled(value: object) -> str:
-    """Spark keeps every option and setting as text."""
+    """A value as Spark's text, which is how it keeps every option and setting."""
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 

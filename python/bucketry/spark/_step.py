@@ -12,7 +12,7 @@ from collections.abc import Iterable, Sequence
 
 from bucketry import BucketryError, InvalidError, Lake
 from bucketry.spark._attribute import Attribute, Reach, Scope
-from bucketry.spark._expression import Expression, Parts, Reference
+from bucketry.spark._expression import Expression, Parts
 from bucketry.spark._text import quote
 
 Selection = list[tuple[Attribute, str]]
@@ -171,7 +171,7 @@ class Step:
         scope = step.scope()
         computed = [scope.output(value) for value in values]
         step = step.then(selection + computed, tail, scope)
-        step._aggregates = {value.sql: (Reference((one.name,), (one,)),) for value, (one, _) in zip(values, computed)}
+        step._aggregates = {value.sql: (one.reference,) for value, (one, _) in zip(values, computed)}
         return step
 
     def combine(self, operator: str, other: Step) -> Step:

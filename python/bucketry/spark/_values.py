@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from bucketry import InvalidError
 from bucketry.spark import types as T
+from bucketry.spark._io import spelled
 from bucketry.spark._text import in_utc
 from bucketry.spark.errors import UnsupportedError
 from bucketry.spark.row import Row, named_row
@@ -154,7 +155,7 @@ def _inward(kind: T.DataType) -> Convert:
         context, unit = decimal.Context(38, decimal.ROUND_HALF_UP), decimal.Decimal(1).scaleb(-kind.scale)
         return _unless_null(lambda number: context.quantize(number, unit))
     if isinstance(kind, T.StringType):
-        return _unless_null(lambda text: str(text).lower() if isinstance(text, bool) else str(text))
+        return _unless_null(spelled)
     if isinstance(kind, T.TimestampType):
         return _unless_null(in_utc)
     return _whole if isinstance(kind, T.IntegralType) else _same

@@ -17,6 +17,7 @@ from bucketry.spark._engine import schema_of
 from bucketry.spark._expression import Expression, Reference, column, parsed
 from bucketry.spark._join import join
 from bucketry.spark._step import SELECTABLE, Step
+from bucketry.spark._text import quote
 from bucketry.spark._values import to_rows
 from bucketry.spark.column import Column, ColumnOrName, as_column, as_columns, flattened
 from bucketry.spark.errors import Subset, UnsupportedAttributeError, UnsupportedError
@@ -83,7 +84,7 @@ class DataFrame:
         print(self.schema.treeString(level))
 
     def _by_position(self) -> list[Column]:
-        return [Column(column(Reference((one.name,), (one,)))) for one in self._step.visible]
+        return [Column(column(one.reference)) for one in self._step.visible]
 
     @overload
     def __getitem__(self, item: str | int) -> Column: ...
@@ -109,7 +110,7 @@ class DataFrame:
             raise AttributeError(name)
         if name not in self.columns:
             raise UnsupportedAttributeError(f"DataFrame.{name}", f"Nor is it a column: {', '.join(self.columns)}")
-        return self[f"`{name}`"]
+        return self[quote(name)]
 
     def __repr__(self) -> str:
         return f"DataFrame[{', '.join(f'{name}: {kind}' for name, kind in self.dtypes)}]"
@@ -124,7 +125,7 @@ class DataFrame:
             if star is None or not star.is_star:
                 found.append(expression)
             elif (columns := self._step.scope().star(star)) or not star.names:
-                found += [column(Reference((one.name,), (one,))) for one in columns]
+                found += [column(one.reference) for one in columns]
             else:
                 struct = Column(column(Reference(star.names)))
                 kind = self.select(struct).schema[0].dataType
