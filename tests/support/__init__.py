@@ -1,1 +1,1 @@
-"""What the end-to-end tests share: the command line, real Spark, and Spark's golden data."""
+"""What the end-to-end tests share: the command line, servers, real Spark, and Spark's golden data."""

@@ -51,11 +51,11 @@ def follow(lake: Lake, command: str) -> None:
 
 
 def compact(lake: Lake, target: object, *flags: object) -> Row:
-    return json.loads(lake.run("compact", target, "--format", "json", *flags).stdout)
+    return lake.report("compact", target, *flags)
 
 
 def rewrite(lake: Lake, target: object, *flags: object) -> Row:
-    return json.loads(lake.run("rewrite", target, "--format", "json", *flags).stdout)
+    return lake.report("rewrite", target, *flags)
 
 
 def bulky(start: int, stop: int) -> pa.Table:

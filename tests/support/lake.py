@@ -115,12 +115,13 @@ class Lake:
         """Run `bucketry write` and return its summary."""
         if isinstance(source, pa.Table):
             source = self.source(source)
-        return json.loads(self.run("write", source, "--to", target, "--format", "json", *flags).stdout)
+        return self.report("write", source, "--to", target, *flags)
 
     def report(self, *args: object) -> Any:
         """What a command prints as JSON. `doctor` exits with 3 when it has findings."""
         done = self.run(*args, "--format", "json", check=False)
-        assert done.returncode in (0, 3), f"{args} exited with {done.returncode}:\n{done.stderr}"
+        allowed = (0, 3) if "doctor" in args else (0,)
+        assert done.returncode in allowed, f"{args} exited with {done.returncode}:\n{done.stderr}"
         return json.loads(done.stdout)
 
     def python(self, script: str) -> str:

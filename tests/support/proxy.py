@@ -6,6 +6,7 @@ It forwards bytes unchanged, `Host` included, so signatures hold. One event loop
 import asyncio
 import enum
 import threading
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
@@ -116,7 +117,7 @@ class Proxy:
         self.rules: list[Rule] = []
         self.requests: list[Request] = []
         self._upstream_port = upstream_port
-        self._open: dict[str, int] = {}
+        self._open: Counter[str] = Counter()
         self._hook_errors: list[BaseException] = []
         self._loop = asyncio.new_event_loop()
         listening = asyncio.start_server(self._serve, LOOPBACK, 0, backlog=1024, limit=1 << 20)
@@ -193,7 +194,7 @@ class Proxy:
         path, _, query_text = target.partition("?")
         key, query = unquote(path[1:].partition("/")[2]), dict(parse_qsl(query_text, keep_blank_values=True))
         kind = kind_of(method, key, query, headers)
-        self._open[kind] = self._open.get(kind, 0) + 1
+        self._open[kind] += 1
         try:
             request = Request(kind, key, query, headers, len(body), at_once=self._open[kind])
             self.requests.append(request)
