@@ -13,7 +13,7 @@ from pathlib import Path
 
 from bench import arguments, chart, check, data, markdown, ours, peers, report, servers
 from bench.jobs import JOBS
-from bench.report import Outcome
+from bench.outcome import Outcome, as_json, from_json
 from bench.tasks import CHECKOUT, Compact, Failure, Missing, Query, Result, Run, Setup, Write, sources
 
 
@@ -73,7 +73,7 @@ def run_job(name: str, options: argparse.Namespace, setup: Setup) -> Outcome:
 
 def save(outcomes: list[Outcome], conditions: dict[str, object], options: argparse.Namespace) -> None:
     if options.json:
-        options.json.write_text(report.as_json(outcomes, conditions))
+        options.json.write_text(as_json(outcomes, conditions))
     if options.markdown:
         options.markdown.write_text(markdown.page(outcomes, conditions))
     if options.svg:
@@ -88,7 +88,7 @@ def main() -> int:
     options.engines = set(options.engines) - ({"spark"} if options.no_spark else set())
     binary = find_binary() if "bucketry" in options.engines and not options.data_only else Path()
     work = Path(os.environ["BUCKETRY_BENCH_DIR"]).resolve()
-    outcomes = report.from_json(options.json.read_text()) if options.keep and options.json.exists() else {}
+    outcomes = from_json(options.json.read_text()) if options.keep and options.json.exists() else {}
     failed = False
     with tempfile.TemporaryDirectory(prefix="scratch-", dir=work) as scratch:
         setup = Setup(work, Path(scratch), binary, find_timed(), options.scale, options.threads, options.repeat)

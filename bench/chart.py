@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from html import escape
 
-from bench.report import Outcome
+from bench.outcome import Outcome
 
 WIDTH, LEFT, RIGHT, TOP, ROW = 720, 120, 530, 50, 20
 FASTER, SLOWER, FAINT = "#1a6fb0", "#c8401e", "#666"

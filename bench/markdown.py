@@ -3,7 +3,8 @@
 import math
 from collections.abc import Iterable, Sequence
 
-from bench.report import Comparison, Outcome, counts, in_a_line
+from bench.outcome import Comparison, Outcome
+from bench.report import counts, in_a_line
 from bench.tasks import MIB, Result
 
 COLUMNS = ("Job", "Run", "Seconds", "Peak MiB", "Fastest peer", "Seconds", "Peak MiB", "Speed")
