@@ -1,6 +1,7 @@
 //! Spark's SQL as typed commands, and its queries in a form that an engine without Spark's habits can plan.
 
 mod ddl;
+mod grammar;
 pub mod lower;
 mod statement;
 mod tokens;

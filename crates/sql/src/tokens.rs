@@ -1,65 +1,12 @@
 //! Spark's lexical habits: its string escapes, double-quoted strings and number suffixes.
 
-use std::any::TypeId;
-
 use bucketry_layout::refuse;
-use sqlparser::ast::{BinaryOperator, Expr};
-use sqlparser::dialect::{Dialect, GenericDialect, Precedence};
 use sqlparser::keywords::Keyword;
 use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer, Word};
 
+use crate::grammar::Spark;
 use crate::{Error, MAX_CHAIN, MAX_NESTING, Result};
-
-/// Spark's grammar. sqlparser's own Spark dialect lacks backslash escapes and hints, and binds `DIV` too loosely.
-#[derive(Debug)]
-struct Spark;
-
-macro_rules! enable {
-    ($($feature:ident)*) => { $(fn $feature(&self) -> bool { true })* };
-}
-
-impl Dialect for Spark {
-    fn dialect(&self) -> TypeId {
-        TypeId::of::<GenericDialect>()
-    }
-
-    fn is_delimited_identifier_start(&self, c: char) -> bool {
-        c == '`'
-    }
-
-    fn is_identifier_start(&self, c: char) -> bool {
-        c.is_alphabetic() || c == '_'
-    }
-
-    fn is_identifier_part(&self, c: char) -> bool {
-        c.is_alphanumeric() || c == '_'
-    }
-
-    fn parse_infix(&self, parser: &mut Parser, left: &Expr, precedence: u8) -> Option<Result<Expr, ParserError>> {
-        let op = match parser.parse_one_of_keywords(&[Keyword::DIV, Keyword::RLIKE, Keyword::REGEXP])? {
-            Keyword::DIV => BinaryOperator::MyIntegerDivide,
-            _ => BinaryOperator::Regexp,
-        };
-        Some(parser.parse_subexpr(precedence).map(|right| Expr::BinaryOp {
-            left: Box::new(left.clone()),
-            op,
-            right: Box::new(right),
-        }))
-    }
-
-    fn get_next_precedence(&self, parser: &Parser) -> Option<Result<u8, ParserError>> {
-        (parser.peek_token_ref().token == Token::StringConcat).then(|| Ok(self.prec_value(Precedence::PlusMinus)))
-    }
-
-    enable! {
-        supports_string_literal_backslash_escape supports_comment_optimizer_hint supports_filter_during_aggregation
-        supports_group_by_expr supports_group_by_with_modifier supports_lambda_functions supports_select_wildcard_except
-        supports_nested_comments supports_long_type_as_bigint supports_values_as_table_factor supports_bang_not_operator
-        supports_cte_without_as supports_map_literal_with_angle_brackets supports_bitwise_shift_operators
-        supports_window_clause_named_window_reference supports_comma_separated_trim supports_parens_around_table_factor
-    }
-}
 
 pub fn parser(tokens: Vec<TokenWithSpan>) -> Parser<'static> {
     Parser::new(&Spark).with_recursion_limit(4 * MAX_NESTING).with_tokens_with_locations(tokens)

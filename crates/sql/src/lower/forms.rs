@@ -84,9 +84,6 @@ pub fn to_call(slot: &mut Expr) -> Result<()> {
                 end_token,
             }
         }
-        // sqlparser lets the right side of IS DISTINCT FROM run on past AND and OR.
-        Expr::IsDistinctFrom(left, right) => distinct_from(*left, *right, Expr::IsDistinctFrom),
-        Expr::IsNotDistinctFrom(left, right) => distinct_from(*left, *right, Expr::IsNotDistinctFrom),
         Expr::Like { any: false, negated, expr, pattern, escape_char } => {
             like("like", negated, *expr, *pattern, escape_char)
         }
@@ -138,6 +135,8 @@ pub fn to_call(slot: &mut Expr) -> Result<()> {
         | Expr::Value(_)
         | Expr::Nested(_)
         | Expr::Case { .. }
+        | Expr::IsDistinctFrom(..)
+        | Expr::IsNotDistinctFrom(..)
         | Expr::IsNull(_)
         | Expr::IsNotNull(_)
         | Expr::IsTrue(_)
@@ -172,15 +171,6 @@ fn with_null_treatment(mut function: Function) -> Function {
     function
 }
 
-fn distinct_from(left: Expr, right: Expr, build: fn(Box<Expr>, Box<Expr>) -> Expr) -> Expr {
-    match right {
-        Expr::BinaryOp { left: first, op: op @ (BinaryOperator::And | BinaryOperator::Or), right: rest } => {
-            binary(distinct_from(left, *first, build), op, *rest)
-        }
-        right => build(Box::new(left), Box::new(right)),
-    }
-}
-
 fn like(name: &str, negated: bool, text: Expr, pattern: Expr, escape: Option<ValueWithSpan>) -> Expr {
     negated_if(negated, call(name, [text, pattern].into_iter().chain(escape.map(Expr::Value)).collect()))
 }
@@ -211,7 +201,7 @@ fn access(root: Expr, chain: Vec<AccessExpr>) -> Result<Expr> {
     })
 }
 
-/// Refuses clauses that the engine would ignore.
+/// Refuses clauses that the engine would ignore, and respells those that it knows in another form.
 pub fn check_select(select: &mut Select) -> Result<()> {
     if select.into.is_some() || select.top.is_some() || select.prewhere.is_some() || !select.connect_by.is_empty() {
         refuse!("SELECT does not support INTO, TOP, PREWHERE or CONNECT BY");
