@@ -118,12 +118,17 @@ fn unescape(text: &str, quote: char) -> String {
             plain.push(c);
             continue;
         };
-        let code = |start: usize, end: usize, radix| {
+        let number = |start: usize, end: usize, radix: u32| {
             let digits = rest.get(start..end).filter(|digits| digits.chars().all(|digit| digit.is_digit(radix)))?;
-            Some((char::from_u32(u32::from_str_radix(digits, radix).ok()?)?, end))
+            u32::from_str_radix(digits, radix).ok()
+        };
+        let code = |start: usize, end: usize, radix: u32| Some((char::from_u32(number(start, end, radix)?)?, end));
+        let surrogate_pair = || {
+            let units = [number(1, 5, 16)?, number(7, 11, 16).filter(|_| rest.get(5..7) == Some("\\u"))?];
+            Some((char::decode_utf16(units.map(|unit| unit as u16)).next()?.ok()?, 11))
         };
         let coded = match next {
-            'u' => code(1, 5, 16),
+            'u' => code(1, 5, 16).or_else(surrogate_pair),
             'U' => code(1, 9, 16),
             '0' | '1' => code(0, 3, 8),
             _ => None,
@@ -138,4 +143,14 @@ fn unescape(text: &str, quote: char) -> String {
         rest = &rest[length..];
     }
     plain
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn two_escapes_of_a_surrogate_pair_are_one_character() {
+        assert_eq!(unescape(r"\u00e9\uD83D\uDE00!", '\''), "\u{e9}\u{1f600}!");
+    }
 }
