@@ -50,8 +50,8 @@ fn extract(body: &mut SetExpr, arrangements: &mut Vec<Vec<Step>>, warnings: &mut
     for hint in std::mem::take(&mut select.optimizer_hints) {
         steps.extend(hints(&hint.text, warnings)?);
     }
-    // Spark applies the leftmost hint last.
     steps.extend(Some(super::using::leading_columns(select)?).filter(|names| !names.is_empty()).map(Step::LeadWith));
+    // Spark applies the leftmost hint last.
     steps.reverse();
     let clustered = std::mem::take(&mut select.cluster_by);
     let keys = [std::mem::take(&mut select.distribute_by), clustered.clone()].concat();
