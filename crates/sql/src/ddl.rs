@@ -112,13 +112,19 @@ impl<'a> Reader<'a> {
         matches!(first, Some(Token::Word(word)) if word.quote_style.is_none() && ["SELECT", "WITH", "VALUES"].contains(&word.value.to_uppercase().as_str()))
     }
 
+    /// The place of the next token among the raw ones.
+    fn position(&self) -> usize {
+        match self.parser.peek_token_ref() {
+            TokenWithSpan { token: Token::EOF, .. } => self.raw.len(),
+            next => self.raw.partition_point(|token| token.span.start < next.span.start),
+        }
+    }
+
     /// What `read` gives, and what it moves past as that was typed.
     fn with_text<T>(&mut self, read: impl FnOnce(&mut Self) -> Result<T>) -> Result<(T, String)> {
-        let start = self.parser.peek_token().span.start;
+        let start = self.position();
         let found = read(self)?;
-        let end = Some(self.parser.peek_token()).filter(|next| next.token != Token::EOF).map(|next| next.span.start);
-        let within =
-            self.raw.iter().filter(|token| token.span.start >= start && end.is_none_or(|end| token.span.start < end));
+        let within = self.raw[start..self.position()].iter();
         Ok((found, within.map(|token| token.token.to_string()).collect::<String>().trim().to_owned()))
     }
 
@@ -135,8 +141,15 @@ impl<'a> Reader<'a> {
         self.take("DATE|TIMESTAMP|TIMESTAMP_NTZ");
         let sign = if self.parser.consume_token(&Token::Minus) { "-" } else { "" };
         let text = match self.peek() {
+            Token::Number(text, _) => {
+                // A type's suffix goes, and a unit, as in `targetSize 256MB`, stays.
+                let digits = text.trim_end_matches(char::is_alphabetic);
+                let suffix = text[digits.len()..].to_ascii_uppercase();
+                let is_typed = matches!(suffix.as_str(), "Y" | "S" | "L" | "F" | "D" | "BD");
+                Some(format!("{sign}{}", if is_typed { digits } else { text.as_str() }))
+            }
+            _ if !sign.is_empty() => return Err(self.expected("a number")),
             Token::SingleQuotedString(text) => Some(text),
-            Token::Number(digits, _) => Some(format!("{sign}{}", digits.trim_end_matches(char::is_alphabetic))),
             _ if self.sees("NULL") => None,
             word if self.sees("TRUE") || self.sees("FALSE") => Some(word.to_string().to_lowercase()),
             _ => return Err(self.expected("a literal")),

@@ -141,3 +141,20 @@ pub fn is_complete(text: &str) -> bool {
         Err(fault) => !["Unterminated", "EOF"].iter().any(|open| fault.0.contains(open)),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn set_alone_names_no_setting() {
+        assert!(matches!(parse("SET").unwrap()[..], [Statement::Set { key: None, value: None }]));
+    }
+
+    #[test]
+    fn a_size_without_quotes_keeps_its_unit() {
+        let statements = parse("CREATE TABLE t (a INT) OPTIONS (targetSize 256MB, maxRecordsPerFile 5L)").unwrap();
+        let [Statement::CreateTable(table)] = &statements[..] else { panic!("{statements:?}") };
+        assert_eq!((table.layout.target_size, table.layout.max_records_per_file), (Some(256 << 20), Some(5)));
+    }
+}

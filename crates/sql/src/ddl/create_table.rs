@@ -27,7 +27,9 @@ impl Reader<'_> {
             }
             table.query = Some(self.query()?);
         }
-        if table.layout.sort_by.is_some() && table.layout.buckets.is_some() && table.layout.bucket_by.is_none() {
+        // The key of a folder that is adopted can be found from its rows.
+        let adopts = table.location.is_some() && table.query.is_none() && columns.is_empty();
+        if table.layout.buckets.is_some() && table.layout.bucket_by.is_none() && !adopts {
             refuse!("INTO n BUCKETS needs a key: add CLUSTERED BY (...)");
         }
         table.columns = types::fields_to_spark(&columns.into())?;
