@@ -6,13 +6,13 @@ use std::sync::Arc;
 use arrow::array::{Array, AsArray, RecordBatch};
 use arrow::datatypes::{DataType, Fields};
 use bucketry::text::{Tz, printable, strings};
-use bucketry::{Error, Lake, Rows};
+use bucketry::{Error, Lake, Rows, Statement};
 use serde_json::Value;
 
-use crate::Result;
 use crate::arguments::Format;
 use crate::summary::Summary;
 use crate::terminal::Terminal;
+use crate::{Failure, Result};
 
 /// A table's columns are as wide as this many first rows need, so that a long result is not held in memory.
 const MEASURED_ROWS: usize = 10_000;
@@ -131,6 +131,21 @@ pub fn as_table(rows: Rows, zone: Tz) -> Result<String, Error> {
     Ok(String::from_utf8_lossy(&text).into_owned())
 }
 
+/// Whether a statement changes a table or the catalog.
+fn is_change(statement: &Statement) -> bool {
+    matches!(
+        statement,
+        Statement::CreateTable(_)
+            | Statement::Insert(_)
+            | Statement::CreateView { temporary: false, .. }
+            | Statement::Drop { .. }
+            | Statement::CreateDatabase { .. }
+            | Statement::DropDatabase { .. }
+            | Statement::Repair { .. }
+            | Statement::Optimize { .. }
+    )
+}
+
 impl Output {
     fn open(&self) -> BufWriter<StdoutLock<'static>> {
         self.terminal.clear();
@@ -144,8 +159,17 @@ impl Output {
     }
 
     pub fn run_script(&self, lake: &Lake, text: &str) -> Result<()> {
-        for statement in bucketry::parse(text).map_err(Error::from)? {
-            lake.execute(statement)?.into_iter().try_for_each(|rows| self.rows(rows, lake.time_zone()))?;
+        let statements = bucketry::parse(text).map_err(Error::from)?;
+        let last_change = statements.iter().rposition(is_change);
+        for (at, statement) in statements.into_iter().enumerate() {
+            match lake.execute(statement)?.map_or(Ok(()), |rows| self.rows(rows, lake.time_zone())) {
+                // A closed pipe alone would count as success.
+                Err(Failure::Output(cause)) if last_change.is_some_and(|last| last > at) => {
+                    let message = format!("cannot print statement {}'s rows, so the rest did not run: {cause}", at + 1);
+                    return Err(Error::Io(message).into());
+                }
+                outcome => outcome?,
+            }
             self.terminal.clear();
         }
         Ok(())
@@ -168,9 +192,7 @@ impl Output {
             Format::Table => table(&mut out, &fields, rows)?,
             Format::Csv => {
                 csv_line(&mut out, fields.iter().map(|field| Some(field.name().as_str())))?;
-                rows.try_for_each(|row| {
-                    Ok::<_, crate::Failure>(csv_line(&mut out, row?.iter().map(Option::as_deref))?)
-                })?;
+                rows.try_for_each(|row| Ok::<_, Failure>(csv_line(&mut out, row?.iter().map(Option::as_deref))?))?;
             }
             Format::Json => {
                 write!(out, "[")?;
