@@ -57,10 +57,11 @@ impl Failure {
 pub fn prepare_process() {
     // Merging a bucket's files keeps them all open.
     let files = getrlimit(Resource::Nofile);
-    let _ = setrlimit(
-        Resource::Nofile,
-        Rlimit { current: files.maximum.map(|most| most.min(1 << 16)).max(files.current), ..files },
-    );
+    // `None` is no limit.
+    let wanted = files.maximum.unwrap_or(u64::MAX).min(1 << 16);
+    if files.current.is_some_and(|current| current < wanted) {
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), ..files });
+    }
     // The library turns a panic of the Parquet decoder into an error that names the damaged file.
     let default_hook = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {

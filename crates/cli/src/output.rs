@@ -4,7 +4,7 @@ use std::io::{BufWriter, StdoutLock, Write};
 use std::sync::Arc;
 
 use arrow::array::{Array, AsArray, RecordBatch};
-use arrow::datatypes::{DataType, Fields};
+use arrow::datatypes::{DataType, FieldRef, Fields};
 use bucketry::text::{Tz, printable, strings};
 use bucketry::{Error, Lake, Rows, Statement};
 use serde_json::Value;
@@ -106,12 +106,10 @@ fn table(out: &mut impl Write, fields: &Fields, mut rows: impl Iterator<Item = R
     let widths: Vec<_> = (0..fields.len()).map(width).collect();
     let rule = format!("+{}", widths.iter().map(|width| "-".repeat(width + 2) + "+").collect::<String>());
     let line = |row: &Cells| {
-        let cell = |((cell, &width), field): ((_, &usize), &arrow::datatypes::FieldRef)| match field
-            .data_type()
-            .is_numeric()
-        {
-            true => format!(" {}{} |", " ".repeat(width.saturating_sub(shown(cell).len())), shown(cell)),
-            false => format!(" {}{} |", shown(cell), " ".repeat(width.saturating_sub(shown(cell).chars().count()))),
+        let cell = |((cell, &width), field): ((_, &usize), &FieldRef)| {
+            let text = shown(cell);
+            let gap = " ".repeat(width.saturating_sub(text.chars().count()));
+            if field.data_type().is_numeric() { format!(" {gap}{text} |") } else { format!(" {text}{gap} |") }
         };
         format!("|{}", row.iter().zip(&widths).zip(fields).map(cell).collect::<String>())
     };
