@@ -9,8 +9,19 @@ use rustyline::error::ReadlineError;
 use crate::Result;
 use crate::output::Output;
 
-/// Statements with these words may hold credentials, and stay out of the history file.
-const SECRETS: [&str; 4] = ["secret", "password", "token", "access.key"];
+/// The signs of a credential in a setting or in a signed URL.
+const SECRETS: [&str; 9] =
+    ["secret", "password", "token", "credential", "access.key", "access_key", "account.key", "signature=", "sig="];
+
+/// Such a statement stays out of the history.
+fn may_hold_secret(statement: &str) -> bool {
+    let text = statement.to_lowercase();
+    let has_login = |word: &str| {
+        let login = word.split_once("://").and_then(|(_, rest)| rest.split_once('@'));
+        login.is_some_and(|(login, _)| login.contains(':'))
+    };
+    SECRETS.iter().any(|sign| text.contains(sign)) || text.split_whitespace().any(has_login)
+}
 
 pub fn run(lake: &Lake, output: &Output) -> Result<()> {
     let mut editor = DefaultEditor::new().map_err(std::io::Error::other)?;
@@ -37,7 +48,7 @@ pub fn run(lake: &Lake, output: &Output) -> Result<()> {
             Err(cause) => return Err(std::io::Error::other(cause).into()),
         }
         if bucketry::is_complete(&text) {
-            if !SECRETS.iter().any(|word| text.to_lowercase().contains(word)) {
+            if !may_hold_secret(&text) {
                 let _ = editor.add_history_entry(text.trim_end());
                 let _ = history.as_ref().map(|path| editor.append_history(path));
             }
