@@ -1,12 +1,13 @@
 //! Progress, warnings and Ctrl-C. Progress shows only on a terminal, and only once work has taken a while.
 
 use std::io::IsTerminal;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use bucketry::Observer;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+use parking_lot::Mutex;
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::flag;
 
@@ -35,12 +36,8 @@ impl Terminal {
         Ok(())
     }
 
-    fn progress(&self) -> MutexGuard<'_, Option<(ProgressBar, Instant)>> {
-        self.progress.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     pub fn clear(&self) {
-        self.progress().take().into_iter().for_each(|(bar, _)| bar.finish_and_clear());
+        self.progress.lock().take().into_iter().for_each(|(bar, _)| bar.finish_and_clear());
     }
 
     /// Lets work run again after a Ctrl-C.
@@ -62,7 +59,7 @@ impl Observer for Terminal {
         let bar = ProgressBar::with_draw_target(total, ProgressDrawTarget::hidden())
             .with_style(style)
             .with_message(name.to_owned());
-        let mut progress = self.progress();
+        let mut progress = self.progress.lock();
         let earlier = progress.take().inspect(|(bar, _)| bar.finish_and_clear());
         *progress = Some((bar, earlier.map_or_else(Instant::now, |(_, started)| started)));
         drop(progress);
@@ -70,7 +67,7 @@ impl Observer for Terminal {
     }
 
     fn advance(&self, amount: u64) {
-        if let Some((bar, started)) = self.progress().as_ref() {
+        if let Some((bar, started)) = self.progress.lock().as_ref() {
             if bar.is_hidden() && started.elapsed() > PATIENCE {
                 bar.set_draw_target(ProgressDrawTarget::stderr());
                 bar.enable_steady_tick(Duration::from_millis(200));
@@ -81,8 +78,7 @@ impl Observer for Terminal {
 
     fn warn(&self, message: &str) {
         self.clear();
-        let mut warned = self.warned.lock().unwrap_or_else(PoisonError::into_inner);
-        if warned.insert(message.to_owned()) {
+        if self.warned.lock().insert(message.to_owned()) {
             eprintln!("warning: {message}");
         }
     }
