@@ -15,24 +15,30 @@ pub fn is_url(location: &Path) -> bool {
     parts(location).is_some()
 }
 
+/// The canonical scheme of an object store.
+fn store_of(scheme: &str) -> Option<&'static str> {
+    match scheme.to_ascii_lowercase().as_str() {
+        "s3" | "s3a" | "s3n" => Some("s3"),
+        "gs" => Some("gs"),
+        "abfs" | "abfss" => Some("abfss"),
+        _ => None,
+    }
+}
+
 /// A local path as it stands, or a URL with one name for its store and no empty levels.
 pub fn parse(text: &str) -> Result<PathBuf> {
     let is_scheme = |scheme: &str| !scheme.is_empty() && scheme.bytes().all(|byte| byte.is_ascii_alphanumeric());
     let Some((scheme, rest)) = text.split_once("://").filter(|(scheme, _)| is_scheme(scheme)) else {
-        if let Some(scheme) =
-            ["s3", "s3a", "gs", "abfss"].iter().find(|scheme| text.starts_with(&format!("{scheme}:/")))
-        {
+        if let Some((scheme, _)) = text.split_once(":/").filter(|(scheme, _)| store_of(scheme).is_some()) {
             refuse!("a URL starts with {scheme}://, with two slashes");
         }
         return Ok(text.strip_prefix("file:").filter(|path| path.starts_with('/')).unwrap_or(text).into());
     };
     // No message repeats the rest of a URL, which may hold a password.
-    let scheme = match scheme.to_ascii_lowercase().as_str() {
-        "file" => return Ok(rest.into()),
-        "s3" | "s3a" | "s3n" => "s3",
-        "gs" => "gs",
-        "abfs" | "abfss" => "abfss",
-        _ => refuse!("{scheme}:// locations are not supported. Use a local path, s3://, s3a://, gs:// or abfss://."),
+    let scheme = match store_of(scheme) {
+        Some(store) => store,
+        None if scheme.eq_ignore_ascii_case("file") => return Ok(rest.into()),
+        None => refuse!("{scheme}:// locations are not supported. Use a local path, s3://, s3a://, gs:// or abfss://."),
     };
     let levels: Vec<_> = rest.split('/').filter(|level| !level.is_empty()).collect();
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "-._".contains(c) || (c == '@' && scheme == "abfss");
