@@ -5,12 +5,14 @@
 pub mod hash;
 pub mod names;
 pub mod partition;
+mod request;
 pub mod size;
 mod spec;
 pub mod text;
 pub mod types;
 
-pub use spec::{BucketCount, BucketSpec, Compression, HashScheme, Layout, LayoutRequest, MAX_BUCKETS, SaveMode};
+pub use request::{BucketCount, LayoutRequest, SaveMode};
+pub use spec::{BucketSpec, Compression, Layout, MAX_BUCKETS};
 
 /// A layout, type or value that Spark would not accept. The message names the cause and the way out.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
