@@ -66,7 +66,7 @@ impl Inventory {
     }
 
     /// The files among those of one cell that are small: undersized, and not alone in that.
-    pub(crate) fn small<'a>(&'a self, cell: &'a [usize]) -> Vec<usize> {
+    pub(crate) fn small(&self, cell: &[usize]) -> Vec<usize> {
         let small: Vec<_> = cell.iter().copied().filter(|&at| self.is_undersized(&self.files[at])).collect();
         if small.len() > 1 { small } else { Vec::new() }
     }

@@ -21,6 +21,7 @@ use crate::{Catalog, Entry, Name, PartitionChange, Registered, Result, TableDefi
 const DATABASE_LOCATION: i16 = 3;
 const PARTITION_VALUES: i16 = 1;
 const PARTITION_STORAGE: i16 = 6;
+const PARTITION_PARAMETERS: i16 = 7;
 const PARTITIONS_A_CALL: usize = 300;
 /// Files are ours to delete, never the server's.
 const KEEP_DATA: Value = Value::Bool(false);
@@ -201,7 +202,7 @@ impl Catalog for Hive {
                 let [database, own] = names(name);
                 Struct::of([values_of(folder).as_slice().into(), database, own])
                     .with(PARTITION_STORAGE, storage)
-                    .with(7, &Parameters::new())
+                    .with(PARTITION_PARAMETERS, &Parameters::new())
             };
             let ([database, own], partitions) = (names(name), folders.iter().map(partition).collect::<Vec<_>>());
             let (if_absent, wants_result) = (Value::Bool(true), Value::Bool(false));

@@ -43,6 +43,10 @@ fn skewed(table: &Inventory, totals: &[(u64, u64)]) -> Option<(usize, u64)> {
     (matters && totals[largest].0 > SKEW * usual).then_some((largest, usual))
 }
 
+fn skew_evidence(rows: u64, bytes: u64, usual: u64) -> String {
+    format!("it has {} rows and {}; the median of the others has {} rows", count(rows), format(bytes), count(usual))
+}
+
 /// The bucket whose keys a diagnosis should be told of.
 pub fn skewed_bucket(table: &Inventory) -> Option<u32> {
     skewed(table, &by_bucket(table)).filter(|_| table.is_bucketed).map(|(bucket, _)| bucket as u32)
@@ -153,7 +157,7 @@ impl Doctor<'_> {
             Kind::SkewedPartitions,
             bytes as f64 / BYTES_A_SECOND / 2.0,
             format!("the partition {} holds {} of all rows", table.partitions[largest], percent(rows as f64 / table.rows() as f64)),
-            vec![format!("it has {} rows and {}; the median of the others has {} rows", count(rows), format(bytes), count(usual))],
+            vec![skew_evidence(rows, bytes, usual)],
             "One value, often a default or null, dominates. A filter on it skips little, and the other partitions are small.",
             self.without_partitions(&(0..table.layout.partition_by.len()).collect::<Vec<_>>(), false),
         ))
@@ -163,12 +167,7 @@ impl Doctor<'_> {
         let (table, totals) = (self.table, by_bucket(self.table));
         let (largest, usual) = skewed(table, &totals).filter(|_| table.is_bucketed)?;
         let ((rows, bytes), key) = (totals[largest], table.layout.bucket_columns());
-        let mut evidence = vec![format!(
-            "it has {} rows and {}; the median of the others has {} rows",
-            count(rows),
-            format(bytes),
-            count(usual)
-        )];
+        let mut evidence = vec![skew_evidence(rows, bytes, usual)];
         let hot = self.case.hot_keys.iter().enumerate().filter(|(at, key)| *at == 0 || key.1 >= 0.05);
         evidence.extend(hot.map(|(_, (value, share))| {
             format!("hot key {} = {value}: {} of its rows", key.join(", "), percent(*share))

@@ -30,6 +30,9 @@ pub mod id {
     pub const OUTPUT_FORMAT: i16 = 4;
     pub const HIVE_BUCKETS: i16 = 6;
     pub const SERDE: i16 = 7;
+    pub const HIVE_BUCKET_COLUMNS: i16 = 8;
+    pub const HIVE_SORT_COLUMNS: i16 = 9;
+    pub const STORAGE_PARAMETERS: i16 = 10;
 
     pub const SERDE_CLASS: i16 = 2;
     pub const SERDE_PARAMETERS: i16 = 3;
@@ -196,12 +199,11 @@ impl Table {
     }
 
     pub fn new(name: &TableName) -> Self {
-        let none = || Value::from(&[] as &[String]);
         let storage = Struct::default()
             .with(id::HIVE_BUCKETS, Value::I32(-1))
-            .with(8, none())
-            .with(9, Vec::<Struct>::new())
-            .with(10, &Parameters::new());
+            .with(id::HIVE_BUCKET_COLUMNS, &[] as &[String])
+            .with(id::HIVE_SORT_COLUMNS, Vec::<Struct>::new())
+            .with(id::STORAGE_PARAMETERS, &Parameters::new());
         let table = Struct::default()
             .with(id::NAME, name.table.as_str())
             .with(id::DATABASE, name.database.as_str())
