@@ -3,6 +3,7 @@
 
 mod partitions;
 mod planner;
+mod text;
 
 use bucketry::arrow::array::RecordBatch;
 use bucketry::text::{Tz, strings};

@@ -19,7 +19,11 @@ const POWERS: [f64; 16] = [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e1
 #[derive(Debug, Clone, Copy)]
 pub struct Reading {
     pub separator: u8,
+    /// Whether the survey met no `.` or `,` that could settle `separator`, so that a number with one is news.
+    pub is_separator_open: bool,
     pub order: DateOrder,
+    /// The orders that fit the survey as well as `order`. A date that one of them reads differently is news.
+    pub rival_orders: [Option<DateOrder>; 2],
     /// Whether the user or the table chose the type. If so `007` is a number, and a long fraction a double.
     pub is_declared: bool,
     /// Whether the survey met no value, so that any value is news.
@@ -94,9 +98,22 @@ impl Reading {
         })
     }
 
+    fn moment(self, cell: &[u8]) -> Option<Moment> {
+        let moment = Moment::parse(cell, self.order)?;
+        // Every order reads an ISO date alike, so the commonest spelling is parsed once.
+        let is_certain = cell.get(..10).and_then(dates::iso_date).is_some()
+            || self
+                .rival_orders
+                .iter()
+                .flatten()
+                .filter_map(|&rival| Moment::parse(cell, rival))
+                .all(|other| other == moment);
+        is_certain.then_some(moment)
+    }
+
     fn array(self, cells: &Cells, data_type: &DataType, zone: Tz) -> Result<ArrayRef, usize> {
         use DataType::*;
-        let Self { separator, order, is_declared, is_unseen } = self;
+        let Self { separator, is_separator_open, is_declared, is_unseen, .. } = self;
         let is_news = |(cell, form): (&[u8], Form)| match data_type {
             Utf8 | Binary if is_declared => false,
             _ if is_unseen => form != Form::Bare || !is_null_word(cell.trim_ascii()),
@@ -109,7 +126,15 @@ impl Reading {
         {
             return Err(row);
         }
-        let number = |cell: &[u8]| Number::parse(cell, separator).filter(|number| is_declared || !number.is_code);
+        let number = |cell: &[u8]| {
+            if is_separator_open && numbers::has_separator(cell) {
+                return None;
+            }
+            Number::parse(cell, separator).filter(|number| is_declared || !number.is_code)
+        };
+        let plain = |cell: &[u8], max_digits: usize| {
+            numbers::plain(cell, separator, max_digits).filter(|&(_, _, scale)| scale == 0 || !is_separator_open)
+        };
         macro_rules! integer {
             ($kind:ty) => {
                 cells.primitive::<$kind>(
@@ -124,7 +149,7 @@ impl Reading {
         }
         // Up to 15 digits and their power of ten are exact in a double, so one division rounds rightly.
         let quick_float = |cell: &[u8]| {
-            let (negative, digits, scale) = numbers::plain(cell, separator, 15)?;
+            let (negative, digits, scale) = plain(cell, 15)?;
             Some(digits as f64 / POWERS[scale] * if negative { -1.0 } else { 1.0 })
         };
         let full_float = |cell: &[u8]| {
@@ -148,7 +173,7 @@ impl Reading {
             &Decimal128(precision, scale) => {
                 let fits = |digits: &i128| Decimal128Type::is_valid_decimal_precision(*digits, precision);
                 let quick = |cell: &[u8]| {
-                    let (negative, digits, own) = numbers::plain(cell, separator, 18)?;
+                    let (negative, digits, own) = plain(cell, 18)?;
                     let factor = 10i64.checked_pow((scale as usize).checked_sub(own)? as u32)?;
                     Some(i128::from(if negative { -digits } else { digits }) * i128::from(factor)).filter(fits)
                 };
@@ -157,13 +182,12 @@ impl Reading {
             Date32 => {
                 let is_day =
                     |moment: &Moment| moment.time.is_none_or(|time| is_declared && time == chrono::NaiveTime::MIN);
-                let full = |cell: &[u8]| Some(Moment::parse(cell, order).filter(is_day)?.date.to_epoch_days());
+                let full = |cell: &[u8]| Some(self.moment(cell).filter(is_day)?.date.to_epoch_days());
                 cells.primitive::<Date32Type>(data_type, |cell| Some(dates::iso_date(cell)?.to_epoch_days()), full)
             }
             Timestamp(_, instants) => {
-                let parse = |cell: &[u8]| {
-                    Some(Moment::parse(cell, order)?.instant(if instants.is_some() { zone } else { Tz::UTC }))
-                };
+                let parse =
+                    |cell: &[u8]| Some(self.moment(cell)?.instant(if instants.is_some() { zone } else { Tz::UTC }));
                 cells.primitive::<TimestampMicrosecondType>(data_type, parse, parse)
             }
             Boolean => {

@@ -6,12 +6,12 @@ use bucketry_layout::{names, refuse, types};
 use super::build::{Reading, boolean};
 use super::dates::{DateOrder, Moment};
 use super::grid::{Form, Grid, is_null_word};
-use super::numbers::{self, Number};
+use super::numbers::{self, Number, SEPARATORS};
 use super::{TextOptions, json};
 use crate::Result;
 
+/// A reading that has failed so often is not tried again. Fewer failures may be typing errors in a declared column.
 const GIVE_UP: u64 = 16;
-const SEPARATORS: [u8; 2] = *b".,";
 const ORDERS: [DateOrder; 3] = [DateOrder::DayFirst, DateOrder::MonthFirst, DateOrder::YearFirst];
 
 /// Whether a cell could be a number or a date.
@@ -123,8 +123,6 @@ impl Evidence {
         }
         (self.has_value, self.values) = (true, self.values + 1);
         self.not_boolean = self.not_boolean || form != Form::Bare || boolean(cell).is_none();
-        // A reading that has failed often is not tried again. A few failures may be typing errors in a declared column.
-
         for (numbers, separator) in
             self.numbers.iter_mut().zip(SEPARATORS).filter(|(numbers, _)| numbers.misses < GIVE_UP)
         {
@@ -134,10 +132,7 @@ impl Evidence {
                 Numbers { misses: 1, ..Numbers::default() }
             });
         }
-        if self.number_doubt.is_none()
-            && self.numbers.iter().all(|numbers| numbers.misses == 0)
-            && cell.iter().any(|byte| SEPARATORS.contains(byte))
-        {
+        if self.number_doubt.is_none() && self.fits_both_separators() && numbers::has_separator(cell) {
             self.number_doubt = doubt();
         }
         let moments =
@@ -181,6 +176,10 @@ impl Evidence {
         self.date_doubt = self.date_doubt.take().into_iter().chain(other.date_doubt).min();
     }
 
+    fn fits_both_separators(&self) -> bool {
+        self.numbers.iter().all(|numbers| numbers.misses == 0)
+    }
+
     /// The separator that the column's own cells prove.
     fn proven_separator(&self) -> Option<usize> {
         match self.numbers.map(|numbers| numbers.misses == 0) {
@@ -196,9 +195,7 @@ impl Evidence {
         if let Some(known) = said.or(self.proven_separator()).or((!self.allows_decimal_comma).then_some(0)) {
             return Ok(known);
         }
-        let Some((_, cell)) =
-            self.number_doubt.as_ref().filter(|_| self.numbers.iter().all(|numbers| numbers.misses == 0))
-        else {
+        let Some((_, cell)) = self.number_doubt.as_ref().filter(|_| self.fits_both_separators()) else {
             return Ok(usize::from(declared && self.numbers[1].misses < self.numbers[0].misses));
         };
         match usual {
@@ -212,10 +209,10 @@ impl Evidence {
         }
     }
 
-    /// The order that reads the most cells.
-    fn date_order(&self, options: &TextOptions) -> Result<usize> {
+    /// The orders that read the most cells. If there are several, they read those cells alike.
+    fn date_orders(&self, options: &TextOptions) -> Result<Vec<usize>> {
         if let Some(said) = ORDERS.iter().position(|order| Some(*order) == options.date_order) {
-            return Ok(said);
+            return Ok(vec![said]);
         }
         let fewest = self.date_misses.iter().min();
         let best: Vec<_> = (0..ORDERS.len()).filter(|&at| Some(&self.date_misses[at]) == fewest).collect();
@@ -224,7 +221,7 @@ impl Evidence {
                 "{cell} in column '{}' could be more than one date. Pass --date-order dmy, mdy or ymd, or keep it as text with --schema.",
                 self.name
             ),
-            _ => Ok(best[0]),
+            _ => Ok(best),
         }
     }
 
@@ -236,7 +233,9 @@ impl Evidence {
     ) -> Result<(DataType, Reading)> {
         let mut reading = Reading {
             separator: b'.',
+            is_separator_open: false,
             order: DateOrder::DayFirst,
+            rival_orders: [None; 2],
             is_declared: declared.is_some(),
             is_unseen: !self.has_value,
         };
@@ -248,11 +247,17 @@ impl Evidence {
         if data_type.as_ref().is_none_or(DataType::is_numeric) {
             let separator = self.separator(options, usual, reading.is_declared)?;
             reading.separator = SEPARATORS[separator];
+            reading.is_separator_open = options.decimal_separator.is_none()
+                && self.allows_decimal_comma
+                && self.fits_both_separators()
+                && self.number_doubt.is_none();
             data_type = data_type.or(self.numbers[separator].data_type());
         }
         if data_type.as_ref().map_or(self.date_misses.contains(&0), DataType::is_temporal) {
-            let order = self.date_order(options)?;
+            let orders = self.date_orders(options)?;
+            let order = orders[0];
             reading.order = ORDERS[order];
+            reading.rival_orders = [1usize, 2].map(|rank| orders.get(rank).map(|&at| ORDERS[at]));
             let found = if self.has_time { types::timestamp() } else { DataType::Date32 };
             data_type = data_type.or((self.date_misses[order] == 0).then_some(found));
         }

@@ -1,5 +1,11 @@
 //! Numbers as people write them: with either decimal separator, and with or without groups of thousands.
 
+pub const SEPARATORS: [u8; 2] = *b".,";
+
+pub fn has_separator(cell: &[u8]) -> bool {
+    cell.iter().any(|byte| SEPARATORS.contains(byte))
+}
+
 /// A number taken apart. Its value is `digits / 10^scale`.
 pub struct Number {
     /// With the sign. `None` beyond 38 digits.
