@@ -28,3 +28,15 @@ fn a_late_ambiguous_date_is_refused() {
     let (_folder, lake) = load(&content, TextOptions::default());
     assert!(matches!(lake, Err(Error::Invalid(message)) if message.contains("--date-order")));
 }
+
+#[test]
+fn rows_are_skipped_in_a_file_whose_lines_end_in_cr() {
+    let (_folder, lake) = load("junk\rid,name\r1,a\r", TextOptions { skip_rows: Some(1), ..TextOptions::default() });
+    assert_eq!(answer(&lake.unwrap(), "SELECT * FROM t"), ["1,a"]);
+}
+
+#[test]
+fn an_unnamed_last_column_is_named_by_its_position() {
+    let (_folder, lake) = load("a,b,\n1,2,3\n", TextOptions::default());
+    assert_eq!(answer(&lake.unwrap(), "SELECT _c2 FROM t"), ["3"]);
+}

@@ -133,11 +133,12 @@ impl Blocks {
     }
 
     pub fn skip_lines(&mut self, lines: usize) -> Result<()> {
-        let mut left = lines;
+        let (mut left, text) = (lines, &self.pending.text);
+        let ending = if left > 0 && !text.contains(&b'\n') && text.contains(&b'\r') { b'\r' } else { b'\n' };
         while left > 0 {
-            let end = self.whole_records(|text| Some(memchr::memrchr(b'\n', text)? + 1))?;
+            let end = self.whole_records(|text| Some(memchr::memrchr(ending, text)? + 1))?;
             let skipped: Vec<_> =
-                self.pending.text[..end].split_inclusive(|&byte| byte == b'\n').take(left).map(<[u8]>::len).collect();
+                self.pending.text[..end].split_inclusive(|&byte| byte == ending).take(left).map(<[u8]>::len).collect();
             self.skip(skipped.iter().sum());
             left = if end == 0 { 0 } else { left - skipped.len() };
         }

@@ -123,10 +123,13 @@ fn date(text: &str, order: DateOrder) -> Option<NaiveDate> {
 fn time(text: &str) -> Option<(NaiveTime, Option<i64>)> {
     let (clock, rest) =
         text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != ':' && c != '.').unwrap_or(text.len()));
+    // Only seconds have a fraction: `10:02.5` is a spreadsheet's minutes and seconds.
+    let without_seconds = (!clock.contains('.')).then_some(0);
     let (clock, fraction) = clock.split_once('.').unwrap_or((clock, "0"));
     let mut parts = clock.split(':');
     let (mut hour, minute) = (digits(parts.next()?, 1..=2)?, digits(parts.next()?, 2..=2)?);
-    let second = parts.next().map_or(Some(0), |second| digits(second, 2..=2)).filter(|_| parts.next().is_none())?;
+    let second =
+        parts.next().map_or(without_seconds, |second| digits(second, 2..=2)).filter(|_| parts.next().is_none())?;
     let nanos = digits(fraction, 1..=9)? * 10u32.pow(9 - fraction.len() as u32);
     let offset = match rest.trim_start() {
         "" => None,
@@ -138,7 +141,8 @@ fn time(text: &str) -> Option<(NaiveTime, Option<i64>)> {
         signed => {
             let (hours, minutes) = signed.strip_prefix(['+', '-'])?.split_at_checked(2)?;
             let minutes = if minutes.is_empty() { 0 } else { digits(minutes.trim_start_matches(':'), 2..=2)? };
-            Some(i64::from(digits(hours, 2..=2)? * 3600 + minutes * 60) * if signed.starts_with('-') { -1 } else { 1 })
+            let hours = digits(hours, 2..=2).filter(|&hours| hours <= 18 && minutes < 60)?;
+            Some(i64::from(hours * 3600 + minutes * 60) * if signed.starts_with('-') { -1 } else { 1 })
         }
     };
     // Spark keeps microseconds, so a finer time is not one of its timestamps.

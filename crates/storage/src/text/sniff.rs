@@ -144,7 +144,9 @@ pub fn table(blocks: &mut Blocks, options: &TextOptions) -> Result<Table> {
     }
     let header = first.cells[..first.width()].to_vec();
     let name = |(at, cell)| Some(text(cell)).filter(|name| !name.is_empty()).unwrap_or_else(|| format!("_c{at}"));
-    let names: Vec<String> = header.iter().enumerate().map(name).collect();
+    // An empty cell at the end of the header is a column only if some row fills it.
+    let width = below.iter().map(Record::width).fold(header.len(), usize::max).min(first.cells.len());
+    let names: Vec<String> = first.cells[..width].iter().enumerate().map(name).collect();
     if let Some(twice) = (0..names.len()).find(|&at| names[..at].iter().any(|earlier| names::same(earlier, &names[at])))
     {
         return Err(blocks
