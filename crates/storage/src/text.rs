@@ -10,6 +10,7 @@ mod dates;
 mod evidence;
 mod grid;
 mod json;
+mod nested;
 mod numbers;
 mod sniff;
 

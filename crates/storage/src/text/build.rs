@@ -11,7 +11,7 @@ use bucketry_layout::types;
 use super::dates::{self, DateOrder, Moment};
 use super::grid::{Form, Grid, is_null_word};
 use super::numbers::{self, Number};
-use super::{TextOptions, json};
+use super::{TextOptions, nested};
 
 const POWERS: [f64; 16] = [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15];
 
@@ -201,7 +201,7 @@ impl Reading {
                 )))
             }
             Utf8 | Binary => cast(&cells.bytes(), data_type).map_err(|_| 0),
-            _ => json::nested(cells.grid.column(cells.column, cells.null_value), data_type, is_declared),
+            _ => nested::build(cells.grid.column(cells.column, cells.null_value), data_type, is_declared),
         }
     }
 }

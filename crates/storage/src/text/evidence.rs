@@ -7,7 +7,7 @@ use super::build::{Reading, boolean};
 use super::dates::{DateOrder, Moment};
 use super::grid::{Form, Grid, is_null_word};
 use super::numbers::{self, Number, SEPARATORS};
-use super::{TextOptions, json};
+use super::{TextOptions, nested};
 use crate::Result;
 
 /// A reading that has failed so often is not tried again. Fewer failures may be typing errors in a declared column.
@@ -116,9 +116,9 @@ impl Evidence {
             return;
         }
         if form == Form::Nested || self.nested.is_some() {
-            let own = if form == Form::Nested { json::type_of(cell) } else { DataType::Utf8 };
+            let own = if form == Form::Nested { nested::type_of(cell) } else { DataType::Utf8 };
             let before = self.nested.take().unwrap_or(if self.has_value { DataType::Utf8 } else { DataType::Null });
-            (self.nested, self.has_value) = (Some(json::unite(&before, &own)), true);
+            (self.nested, self.has_value) = (Some(nested::unite(&before, &own)), true);
             return;
         }
         (self.has_value, self.values) = (true, self.values + 1);
@@ -156,12 +156,12 @@ impl Evidence {
         if other.first_seen < self.first_seen {
             (self.first_seen, self.name) = (other.first_seen, other.name);
         }
-        let nested = |nested: Option<DataType>, has_value| {
-            nested.unwrap_or(if has_value { DataType::Utf8 } else { DataType::Null })
+        let seen = |known: Option<DataType>, has_value| {
+            known.unwrap_or(if has_value { DataType::Utf8 } else { DataType::Null })
         };
         if self.nested.is_some() || other.nested.is_some() {
             self.nested =
-                Some(json::unite(&nested(self.nested.take(), self.has_value), &nested(other.nested, other.has_value)));
+                Some(nested::unite(&seen(self.nested.take(), self.has_value), &seen(other.nested, other.has_value)));
         }
         self.has_value |= other.has_value;
         self.not_boolean |= other.not_boolean;
@@ -239,7 +239,7 @@ impl Evidence {
             is_declared: declared.is_some(),
             is_unseen: !self.has_value,
         };
-        let mut data_type = declared.or_else(|| self.nested.as_ref().map(json::finish));
+        let mut data_type = declared.or_else(|| self.nested.as_ref().map(nested::finish));
         if !self.has_value {
             reading.separator = options.decimal_separator.unwrap_or(b'.');
             return Ok((data_type.unwrap_or(DataType::Utf8), reading));
