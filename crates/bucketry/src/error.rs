@@ -1,6 +1,9 @@
 //! The kinds of failure that a caller may want to tell apart.
 
+use std::sync::LazyLock;
+
 use datafusion::error::DataFusionError;
+use regex::Regex;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -60,6 +63,12 @@ impl From<arrow::error::ArrowError> for Error {
     }
 }
 
+/// Drops the prefixes that `functions.sql` gives to the names of functions.
+fn without_prefixes(message: &str) -> String {
+    static PREFIX: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r"\b(?:own|agg|df)\.").ok());
+    PREFIX.as_ref().map_or_else(|| message.to_owned(), |prefix| prefix.replace_all(message, "").into_owned())
+}
+
 impl From<DataFusionError> for Error {
     fn from(error: DataFusionError) -> Self {
         let mut causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
@@ -67,7 +76,7 @@ impl From<DataFusionError> for Error {
             return own.clone();
         }
         let root = error.find_root();
-        let message = root.message().replace("own.", "").replace("agg.", "").replace("df.", "");
+        let message = without_prefixes(&root.message());
         Self::Invalid(match root {
             DataFusionError::ResourcesExhausted(_) => {
                 "the query needs more memory than --memory allows. Raise it, or bucket the tables by the key of the \

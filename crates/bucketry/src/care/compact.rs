@@ -173,13 +173,9 @@ impl Lake {
         }
         let wrong = |cause: Error| match cause {
             Error::Invalid(cause) => {
-                let cause = cause
-                    .split(" Valid fields")
-                    .next()
-                    .unwrap_or_default()
-                    .split(" Did you mean")
-                    .next()
-                    .unwrap_or_default();
+                // The engine's suggestions name the scratch table.
+                let hints = ["Valid fields", "Did you mean"].into_iter().filter_map(|hint| cause.find(hint));
+                let cause = cause[..hints.min().unwrap_or(cause.len())].trim_end();
                 Error::Invalid(format!("only a condition on partition columns ({names}) can choose files: {cause}"))
             }
             other => other,

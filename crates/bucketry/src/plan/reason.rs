@@ -74,10 +74,15 @@ fn of_one_table(plan: &Plan, keys: &[Expression]) -> Option<Vec<Origin>> {
     origins.iter().all(|other| Arc::ptr_eq(&other.selection, &origins[0].selection)).then_some(origins)
 }
 
+/// The columns as a shell takes them after `--bucket-by`.
+fn flag_value<'a>(origins: impl Iterator<Item = &'a Origin>) -> String {
+    let columns: Vec<&str> = origins.map(|origin| origin.name.as_str()).collect();
+    names::shell_word(&names::comma_list(&columns))
+}
+
 /// `None` if the table's buckets suit the keys.
 fn table_fault(origins: &[Origin], like: &str) -> Option<String> {
-    let (source, keys) =
-        (&origins[0].selection.source, listed(origins.iter().map(|origin| &origin.name)).replace(' ', ""));
+    let (source, keys) = (&origins[0].selection.source, flag_value(origins.iter()));
     let (table, layout) = (&source.table.target, &source.table.definition.layout);
     let is_key = |column: &String| origins.iter().any(|origin| names::same(&origin.name, column));
     let advice = format!("Bucket it with --bucket-by {keys}{like}.");
@@ -155,8 +160,7 @@ pub fn for_join(on: &[(Expression, Expression)], inputs: [&Plan; 2], at: usize, 
                     None => "the counts have no common divisor",
                     Some(_) => return MOVED_EARLIER.to_owned(),
                 };
-                let wanted =
-                    listed(pairs(&other, columns).into_iter().flatten().map(|at| &own[at].name)).replace(' ', "");
+                let wanted = flag_value(pairs(&other, columns).into_iter().flatten().map(|at| &own[at]));
                 format!(
                     "{} has {ours} and {} has {theirs}: {fault}. Bucket it with --bucket-by {wanted}{like}.",
                     table.target, partner.target
