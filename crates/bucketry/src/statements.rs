@@ -228,7 +228,7 @@ impl Lake {
         let name = self.table_name(name)?;
         let (target, apply_note) = (Target::Table(name.clone()), |note: &_| self.apply_note(note));
         if !is_view {
-            self.locate(&target)?.folder.vacuum(&apply_note, self.resources())?;
+            self.recover(&target)?;
         }
         let Located { folder, entry, .. } = self.locate(&target)?;
         match &entry {

@@ -9,7 +9,7 @@ use arrow::datatypes::Int64Type;
 use bucketry_care::compaction::plan_compaction;
 use bucketry_layout::{names, refuse, size, types};
 use bucketry_storage::compact::Group;
-use bucketry_storage::dataset::{Member, Members};
+use bucketry_storage::dataset::{Dataset, Members};
 use bucketry_storage::facts::Cache;
 use bucketry_storage::folder::Change;
 use bucketry_storage::verify::infer_layout;
@@ -88,12 +88,11 @@ impl Lake {
         let (started, mut folders) = (Instant::now(), BTreeSet::new());
         let mut done = Compacted { target: target.to_string(), dry_run: options.dry_run, ..Compacted::default() };
         loop {
-            let located = self.locate(target)?;
             if !options.dry_run {
-                located.folder.vacuum(&|note| self.apply_note(note), self.resources())?;
+                self.recover(target)?;
             }
-            let located = if located.entry.is_some() { self.locate(target)? } else { located };
-            let (table, plan, groups) = self.plan_compaction(target, options)?;
+            let located = self.locate(target)?;
+            let (table, plan, groups) = self.plan_compaction(target, located.clone(), options)?;
             folders.extend(groups.iter().map(|group| group.place.folder.clone()));
             if options.dry_run {
                 done.count_removed(&groups);
@@ -121,8 +120,13 @@ impl Lake {
         Ok(Compacted { partitions: folders.len() as u64, elapsed: started.elapsed(), ..done })
     }
 
-    fn plan_compaction(&self, target: &Target, options: &CompactOptions) -> Result<(Table, Plan, Vec<Group>)> {
-        let mut examined = self.examine(target, options.target_size)?;
+    fn plan_compaction(
+        &self,
+        target: &Target,
+        located: Located,
+        options: &CompactOptions,
+    ) -> Result<(Table, Plan, Vec<Group>)> {
+        let mut examined = self.examine(target, located, options.target_size)?;
         target.check_writable(Some(&examined.table.definition))?;
         if examined.is_file {
             refuse!("{target} is one file, and compact takes a table's folder. Use bucketry write to split it.");
@@ -153,7 +157,9 @@ impl Lake {
         let groups = plan_compaction(&inventory, !options.cluster_by.is_empty()).into_iter();
         let groups: Vec<_> = groups.filter(|group| chosen[group.partition]).map(group).collect();
         if !groups.is_empty() {
-            check_types(&examined, &groups, self.resources())?;
+            let replaced = dataset.with_members(groups.iter().flat_map(|group| group.members.0.clone()).collect());
+            replaced.check_nothing_is_hidden(self.resources())?;
+            check_types(&examined, &replaced)?;
             // Some catalog may promise the order that Spark gave these files.
             if examined.has_unknown_key() && !plan.layout.is_ordered() {
                 plan.layout.sort_by = infer_layout(dataset, self.resources())?.sort_by;
@@ -236,11 +242,8 @@ impl Lake {
 }
 
 /// Refuses files whose values could change, or whose rows could change bucket behind a catalog's back.
-fn check_types(examined: &Examined, groups: &[Group], resources: &bucketry_storage::Resources) -> Result<()> {
+fn check_types(examined: &Examined, replaced: &Dataset) -> Result<()> {
     let (table, has_unknown_key) = (&examined.table, examined.has_unknown_key());
-    let members: Vec<Member> = groups.iter().flat_map(|group| group.members.0.clone()).collect();
-    let replaced = table.dataset.with_members(members);
-    replaced.check_nothing_is_hidden(resources)?;
     for (member, shape) in replaced.shapes() {
         for own in &table.dataset.partitions.stored(&shape.fields) {
             let (name, wanted) = (own.name(), examined.stored[types::find(&examined.stored, own.name())?].data_type());

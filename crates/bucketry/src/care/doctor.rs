@@ -74,7 +74,7 @@ impl Lake {
     }
 
     fn diagnose(&self, target: &Target, options: &DoctorOptions) -> Result<Diagnosis> {
-        let mut examined = self.examine(target, options.target_size)?;
+        let mut examined = self.examine(target, self.locate(target)?, options.target_size)?;
         let is_inferred =
             examined.has_unknown_key() && (options.verify || skewed_bucket(&examined.inventory()?).is_some());
         let table = &mut examined.table;

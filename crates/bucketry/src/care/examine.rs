@@ -11,7 +11,7 @@ use bucketry_storage::folder::DataFile;
 use hashbrown::HashMap;
 
 use crate::table::Table;
-use crate::target::Target;
+use crate::target::{Located, Target};
 use crate::{Lake, Result};
 
 /// What Hadoop's and Databricks' writers leave in a sound table.
@@ -30,8 +30,8 @@ pub struct Examined {
 }
 
 impl Lake {
-    pub(super) fn examine(&self, target: &Target, target_size: Option<u64>) -> Result<Examined> {
-        let mut version = self.version(target)?;
+    pub(super) fn examine(&self, target: &Target, located: Located, target_size: Option<u64>) -> Result<Examined> {
+        let mut version = self.version_from(target, located)?;
         let (skipped, is_file) = (std::mem::take(&mut version.listing.skipped), version.listing.is_file);
         let (is_unfinished, is_declared) = (version.is_unfinished, version.definition.is_some());
         let mut table = version.open_as(self, target, Schema::InferredLeniently)?;

@@ -36,7 +36,7 @@ impl Lake {
             refuse!("choose either --to or --in-place");
         }
         if to.is_none() && !dry_run {
-            self.locate(&source)?.folder.vacuum(&|note| self.apply_note(note), self.resources())?;
+            self.recover(&source)?;
         }
         let mut table = self.table(&source)?;
         if to.is_none() {

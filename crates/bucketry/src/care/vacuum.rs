@@ -22,7 +22,7 @@ impl Lake {
     pub fn vacuum(&self, target: &str) -> Result<Cleanup> {
         let (target, apply_note, resources) =
             (self.target(target)?, |note: &_| self.apply_note(note), self.resources());
-        let mut cleanup = self.locate(&target)?.folder.vacuum(&apply_note, resources)?;
+        let mut cleanup = self.recover(&target)?;
         // Finishing a commit may have moved the table.
         let folder = self.locate(&target)?.folder;
         if let Some(retired) = folder.retired()? {
@@ -38,10 +38,16 @@ impl Lake {
         Ok(cleanup)
     }
 
+    /// Finishes a commit that was cut off, and deletes what dead writers staged. That may change the catalog's entry.
+    pub(crate) fn recover(&self, target: &Target) -> Result<Cleanup> {
+        let folder = self.locate(target)?.folder;
+        Ok(folder.vacuum(&|note| self.apply_note(note), self.resources())?)
+    }
+
     /// Moves stray, empty and damaged files into the table's state folder. It deletes nothing.
     pub fn quarantine(&self, target: &str) -> Result<Quarantined> {
         let target = self.target(target)?;
-        let examined = self.examine(&target, None)?;
+        let examined = self.examine(&target, self.locate(&target)?, None)?;
         let (table, damaged) = (&examined.table, examined.damaged.iter().map(|(path, _)| path));
         target.check_writable(Some(&table.definition))?;
         let mut paths: Vec<_> = examined.stray.iter().chain(&examined.empty).chain(damaged).cloned().collect();

@@ -95,7 +95,7 @@ impl Lake {
     ) -> Result<Option<Existing>> {
         let place = extras.location.clone().map_or_else(|| target.clone(), Target::Path);
         if !options.dry_run {
-            self.locate(&place)?.folder.vacuum(&|note| self.apply_note(note), self.resources())?;
+            self.recover(&place)?;
         }
         let mut version = self.version(target)?;
         if let Some(location) = &extras.location {
