@@ -8,9 +8,7 @@ use std::collections::BTreeSet;
 use bucketry_catalog::{Entry, Name, PartitionChange, ViewDefinition};
 use bucketry_layout::{SaveMode, refuse};
 use bucketry_sql::{CreateTable, Statement};
-use bucketry_storage::Resources;
 use bucketry_storage::folder::{Change, check_only_table_files};
-use bucketry_storage::shuffle::Shuffled;
 use bucketry_storage::source::FileOptions;
 use bucketry_storage::text::TextOptions;
 
@@ -65,10 +63,9 @@ impl Lake {
     /// Reads rows now, and keeps them as a temporary view until `DROP VIEW`. They spill beyond the memory.
     pub fn hold(&self, name: &str, input: impl Into<Input>, text: &TextOptions) -> Result<()> {
         let (name, mut input) = (Name::new(name)?, input.into());
-        let share = Resources { memory: self.resources().memory / 4, ..self.resources().clone() };
         let kept = self.with_text_types(|thorough| {
             let opened = input.open(self, &FileOptions { thorough, ..self.file_options(text) })?;
-            Ok(Shuffled::keep(opened.source.as_ref(), &share))
+            Ok(self.keep(opened.source.as_ref()))
         })?;
         self.views().write().insert(name.to_string(), Temporary::Held(std::sync::Arc::new(kept)));
         Ok(())
@@ -129,12 +126,11 @@ impl Lake {
     fn create_table(&self, table: CreateTable) -> Result<()> {
         let name = self.table_name(&table.name)?;
         self.database(name.database.as_str())?;
-        match self.catalog().get(&name)? {
+        let is_new = match self.catalog().get(&name)? {
             Some(_) if table.if_not_exists => return Ok(()),
             Some(_) if !table.replace => refuse!("the table {name} already exists. Add OR REPLACE or IF NOT EXISTS."),
-            _ => {}
-        }
-        let is_new = self.catalog().get(&name)?.is_none();
+            known => known.is_none(),
+        };
         let input = match (table.query, &table.location) {
             (Some(query), _) => Input::Query(Frame::plan(self, query)?),
             (None, Some(location)) if is_new => {

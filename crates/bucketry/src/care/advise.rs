@@ -30,7 +30,7 @@ impl Lake {
         let (subjects, rows): (Vec<_>, Vec<_>) = measured.collect::<Result<Vec<_>>>()?.into_iter().unzip();
         let workload =
             options.queries.as_deref().map(|queries| self.workload(queries, &subjects, &rows)).transpose()?;
-        let threads = self.cluster()?.map_or(self.resources().threads, |cluster| cluster.slots());
+        let threads = self.slots()?;
         let circumstances = Circumstances { target_size: options.target_size, threads, options: self.flags(true) };
         let mut all = advise(&subjects, workload.as_ref(), &circumstances);
         for (advice, source) in all.iter_mut().zip(rows).filter(|(advice, _)| !advice.leave_alone) {

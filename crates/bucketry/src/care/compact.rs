@@ -100,7 +100,7 @@ impl Lake {
                 done.bytes_written = done.bytes_removed;
                 break;
             }
-            let lanes = self.cluster()?.map_or(self.resources().threads, |cluster| cluster.slots()) as u64;
+            let lanes = self.slots()? as u64;
             let (count, part) =
                 (groups.len(), COMMIT_FILES.saturating_mul(plan.layout.target().max(size::DEFAULT_TARGET)));
             let groups: Vec<_> = groups.into_iter().flat_map(|group| split(group, &plan, part)).collect();

@@ -90,6 +90,11 @@ impl Lake {
         self.config().cluster.as_deref().map(|address| self.connect(address)).transpose()
     }
 
+    /// The tasks that can run at once: on the cluster if there is one, and else here.
+    pub(crate) fn slots(&self) -> Result<usize> {
+        Ok(self.cluster()?.map_or(self.resources().threads, |cluster| cluster.slots))
+    }
+
     pub(crate) fn connect(&self, address: &str) -> Result<Cluster> {
         let endpoint = Endpoint::from_shared(format!("http://{address}")).map_err(|cause| failure(address, cause))?;
         let endpoint =

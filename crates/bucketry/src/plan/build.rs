@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
 use datafusion::common::{Result, internal_err};
-use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::execution_plan::{ChildrenPropertiesMode, ReplaceChildrenOptions};
@@ -13,7 +12,7 @@ use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 
-use super::locality::{self, Local, Side, Step};
+use super::locality::{self, Local, Side, Step, column_at, picked_columns};
 use super::{ASCENDING, Planner, ascending, reason};
 use crate::exec::exchange::{Exchange, Routing};
 use crate::exec::few_groups::FewGroups;
@@ -66,9 +65,8 @@ fn spilling_join(join: &HashJoinExec, left: Plan, right: Plan) -> Result<Plan> {
 /// Picks the columns that the hash join was to put out.
 fn like_join(join: &HashJoinExec, plan: Plan) -> Result<Plan> {
     let (Some(picks), schema) = (&join.projection, plan.schema()) else { return Ok(plan) };
-    let column =
-        |&at: &usize| (Arc::new(Column::new(schema.field(at).name(), at)) as _, schema.field(at).name().clone());
-    Ok(Arc::new(ProjectionExec::try_new(picks.iter().map(column).collect::<Vec<(exec::Expression, _)>>(), plan)?))
+    let columns: Vec<_> = picks.iter().map(|&at| (column_at(&plan, at), schema.field(at).name().clone())).collect();
+    Ok(Arc::new(ProjectionExec::try_new(columns, plan)?))
 }
 
 impl Planner<'_> {
@@ -144,14 +142,7 @@ impl Planner<'_> {
             }
             Step::RowByRow(input) => {
                 // A join gathers only the columns that are wanted above it.
-                let picks = plan.downcast_ref::<ProjectionExec>().and_then(|projection| {
-                    projection
-                        .expr()
-                        .iter()
-                        .map(|column| Some(column.expr.downcast_ref::<Column>()?.index()))
-                        .collect::<Option<Vec<_>>>()
-                });
-                match (&input.step, picks) {
+                match (&input.step, picked_columns(plan)) {
                     (Step::Join(sides), Some(picks)) => {
                         self.join(input, sides, units, depth, Some((&picks, plan.schema())), in_order)
                     }
@@ -253,9 +244,7 @@ impl Planner<'_> {
                 .build_exec()?
         };
         let Some((picks, schema)) = picks else { return Ok(plan) };
-        let column = |(&at, field): (&usize, &arrow::datatypes::FieldRef)| {
-            (Arc::new(Column::new(plan.schema().field(at).name(), at)) as exec::Expression, field.name().clone())
-        };
+        let column = |(&at, field): (&usize, &arrow::datatypes::FieldRef)| (column_at(&plan, at), field.name().clone());
         let projection =
             ProjectionExec::try_new(picks.iter().zip(schema.fields()).map(column).collect::<Vec<_>>(), plan.clone())?;
         let embedded = plan

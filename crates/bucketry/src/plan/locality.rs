@@ -95,6 +95,20 @@ pub fn join_columns(join: &HashJoinExec) -> Vec<ColumnIndex> {
     join.projection.as_ref().map_or_else(|| all.clone(), |picks| picks.iter().map(|&at| all[at].clone()).collect())
 }
 
+/// One of a plan's columns, as an expression over it.
+pub fn column_at(plan: &Plan, at: usize) -> Expression {
+    Arc::new(Column::new(plan.schema().field(at).name(), at))
+}
+
+/// The input column that each column of a projection is, if it does nothing but pick them.
+pub fn picked_columns(plan: &Plan) -> Option<Vec<usize>> {
+    plan.downcast_ref::<ProjectionExec>()?
+        .expr()
+        .iter()
+        .map(|column| Some(column.expr.downcast_ref::<Column>()?.index()))
+        .collect()
+}
+
 /// For a filter or a projection, the input column that each output column is.
 pub fn passed_columns(plan: &Plan) -> Option<Vec<Option<usize>>> {
     if let Some(projection) = plan.downcast_ref::<ProjectionExec>() {
@@ -240,8 +254,7 @@ fn null_safe_pairs(join: &HashJoinExec) -> Vec<(Expression, Expression)> {
         let mut columns = operands
             .into_iter()
             .filter_map(|operand| filter.column_indices().get(operand.downcast_ref::<Column>()?.index()));
-        let at = columns.find(|column| column.side == side)?.index;
-        Some(Arc::new(Column::new(input.schema().field(at).name(), at)) as Expression)
+        Some(column_at(input, columns.find(|column| column.side == side)?.index))
     };
     let pair = |condition: &Expression| {
         let equality =

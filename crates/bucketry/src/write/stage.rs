@@ -43,6 +43,11 @@ fn runs(groups: Vec<Group>, bytes: u64, least_groups: usize) -> Vec<Vec<Group>> 
 }
 
 impl Lake {
+    /// Reads a source once, so that its rows can be read again. Beyond a quarter of the memory, they spill.
+    pub(crate) fn keep(&self, source: &dyn Source) -> Result<Shuffled> {
+        Shuffled::keep(source, &Resources { memory: self.resources().memory / 4, ..self.resources().clone() })
+    }
+
     /// Writes each group's rows anew in its own place. With `checks`, the new files are read again and compared.
     pub(crate) fn regroup(
         &self,
@@ -73,8 +78,7 @@ impl Prepared<'_> {
 
     fn survey(&mut self, plan: &Plan, lake: &Lake) -> Result<Survey> {
         if !self.opened.source.is_repeatable() {
-            let share = Resources { memory: lake.resources().memory / 4, ..lake.resources().clone() };
-            self.opened.source = Arc::new(Shuffled::keep(self.opened.source.as_ref(), &share)?);
+            self.opened.source = Arc::new(lake.keep(self.opened.source.as_ref())?);
             if self.opened.feed.take().is_some() && lake.config().cluster.is_some() {
                 lake.warn("a query's rows are measured and written here, not on the cluster, unless the number of buckets is given");
             }

@@ -17,7 +17,7 @@ use datafusion::physical_plan::projection::ProjectionExec;
 use super::estimate::{UNKNOWN, joined_rows, key_values};
 use super::{Joins, map_children};
 use crate::exec::{Expression, Plan};
-use crate::plan::locality::join_columns;
+use crate::plan::locality::{join_columns, picked_columns};
 
 /// Each input is one bit of a set.
 type Inputs = u64;
@@ -72,15 +72,6 @@ fn movable(plan: &Plan) -> Option<&HashJoinExec> {
         .then_some(join)
 }
 
-/// The input column that each column of a projection is, if it does nothing but pick them.
-fn picks(plan: &Plan) -> Option<Vec<usize>> {
-    plan.downcast_ref::<ProjectionExec>()?
-        .expr()
-        .iter()
-        .map(|column| Some(column.expr.downcast_ref::<Column>()?.index()))
-        .collect()
-}
-
 fn renumbered(expression: &Expression, column: impl Fn(usize) -> Option<Column>) -> Result<Expression> {
     let change = |part: Expression| match part.downcast_ref::<Column>() {
         Some(old) => Ok(Transformed::yes(Arc::new(
@@ -105,7 +96,7 @@ impl Tree {
 
     /// Takes a plan apart, and returns the number of each of its columns.
     fn add(&mut self, plan: &Plan) -> Result<Vec<usize>> {
-        if let Some(picks) = picks(plan) {
+        if let Some(picks) = picked_columns(plan) {
             let below = self.add(plan.children()[0])?;
             return Ok(picks.into_iter().map(|at| below[at]).collect());
         }

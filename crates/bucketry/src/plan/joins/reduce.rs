@@ -16,7 +16,7 @@ use datafusion::physical_plan::projection::ProjectionExec;
 use super::{Joins, map_children};
 use crate::exec::scan::Scan;
 use crate::exec::{Expression, Plan, as_operator};
-use crate::plan::locality::{analyze, first_aggregate, join_columns, passed_columns};
+use crate::plan::locality::{analyze, column_at, first_aggregate, join_columns, passed_columns};
 use crate::plan::with_inputs;
 
 /// The keys are worth computing twice if that reads at most this share of the rows that they sift, and they are at
@@ -25,10 +25,6 @@ const WORTHWHILE: f64 = 0.25;
 
 fn index(expression: &Expression) -> Option<usize> {
     Some(expression.downcast_ref::<Column>()?.index())
-}
-
-fn column(plan: &Plan, at: usize) -> Expression {
-    Arc::new(Column::new(plan.schema().field(at).name(), at))
 }
 
 /// Whether a second run gives the same rows.
@@ -141,7 +137,7 @@ impl Joins {
             (self.estimator.of(source).rows as u64, self.estimator.of(source).scanned as u64)
         };
         let Some(&(source, at)) = keys.iter().filter(is_worthwhile).min_by_key(cost) else { return Ok(None) };
-        let (on, nulls) = (vec![(column(input, key), column(source, at))], NullEquality::NullEqualsNothing);
+        let (on, nulls) = (vec![(column_at(input, key), column_at(source, at))], NullEquality::NullEqualsNothing);
         let source = reset_plan_states(source.clone())?;
         let sieve = HashJoinExec::try_new(
             input.clone(),
