@@ -1,6 +1,7 @@
 //! `write`: from a user's request to staged files and one commit.
 
 mod commit;
+mod existing;
 mod input;
 mod prepare;
 mod stage;
