@@ -117,8 +117,12 @@ impl Reading {
         let is_news = |(cell, form): (&[u8], Form)| match data_type {
             Utf8 | Binary if is_declared => false,
             _ if is_unseen => form != Form::Bare || !is_null_word(cell.trim_ascii()),
-            // A JSON string of digits is text.
-            _ => !is_declared && form == Form::String && (data_type.is_numeric() || *data_type == Boolean),
+            // A JSON string is text, even if it holds digits or more JSON.
+            _ => {
+                !is_declared
+                    && form == Form::String
+                    && (data_type.is_numeric() || data_type.is_nested() || *data_type == Boolean)
+            }
         };
         if (is_unseen || !cells.grid.forms.is_empty())
             && let Some(row) =
