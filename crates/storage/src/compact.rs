@@ -11,7 +11,7 @@ use crate::dataset::{Dataset, Member, Members};
 use crate::digest::Checksum;
 use crate::facts::Facts;
 use crate::folder::{Staged, Stager, Ticket};
-use crate::parquet_file::ParquetFile;
+use crate::parquet_file::{ParquetFile, Statistics};
 use crate::source::{Morsel, Morsels, ParquetSource};
 use crate::write::{self, Copies, Place, Plan, Run, WrittenFile};
 use crate::{Error, Resources, Result, Source};
@@ -118,7 +118,7 @@ fn take_copies(plan: &Plan, group: &mut Group, resources: &Resources) -> Result<
     }
     let encoder = plan.encoder()?;
     let copies = resources.map(large, |member| {
-        let file = ParquetFile::open_footer(&member.file)?;
+        let file = ParquetFile::open_footer(&member.file, Statistics::Skipped)?;
         let (copied, encoded): (Vec<_>, Vec<_>) = (0..file.metadata().num_row_groups()).partition(|&at| {
             sizes.contains(&(file.metadata().row_group(at).compressed_size() as u64)) && encoder.can_copy(&file, at)
         });

@@ -199,7 +199,6 @@ impl Dataset {
         self.members.iter().map(|member| member.file.size).sum()
     }
 
-    /// The same table with only some of its files.
     /// Refuses files that store a partition column with other values than their folder's. No reading gives those,
     /// so replacing the files would lose them.
     pub fn check_nothing_is_hidden(&self, resources: &Resources) -> Result<()> {
@@ -210,7 +209,7 @@ impl Dataset {
         });
         let checks = resources.map(hidden.collect::<Vec<_>>(), |(member, at, field)| {
             let named = self.partitions.values[at].slice(member.partition, 1);
-            for batch in ParquetFile::open_footer(&member.file)?.read(Request::new([field.clone()].into(), 8192))? {
+            for batch in ParquetFile::open(&member.file)?.read(Request::new([field.clone()].into(), 8192))? {
                 if differs(&batch?.columns[0], &named).unwrap_or(true) {
                     refuse!(
                         "{} stores a column '{}' whose values differ from its folder's, and would be lost. Nothing \
@@ -225,21 +224,27 @@ impl Dataset {
         checks.map(drop)
     }
 
+    /// The same table with only some of its files.
     pub fn with_members(&self, members: Vec<Member>) -> Self {
         Self { partitions: self.partitions.clone(), ..Self::of_members(self.fields.clone(), members) }
     }
 
-    /// Reads a member's file, and adds the partition columns that the request names.
-    pub fn read(&self, file: &ParquetFile, member: &Member, request: Request) -> Result<Batches<'static>> {
+    /// Has `read` read the stored columns of a request, from files of `partition`, and adds the others.
+    pub fn read(
+        &self,
+        partition: usize,
+        request: Request,
+        read: impl FnOnce(Request) -> Result<Batches<'static>>,
+    ) -> Result<Batches<'static>> {
         let (wanted, stored) = (request.fields.clone(), self.partitions.stored(&request.fields));
         if stored.len() == wanted.len() {
-            return file.read(request);
+            return read(request);
         }
-        let values = self.partitions.values.iter().map(|values| values.slice(member.partition, 1)).collect();
+        let values = self.partitions.values.iter().map(|values| values.slice(partition, 1)).collect();
         let own = Partitions { fields: self.partitions.fields.clone(), folders: Vec::new(), values };
         let complete =
             move |Batch { columns, rows }| Ok(Batch { columns: own.complete(0, &wanted, columns, rows)?, rows });
-        Ok(Box::new(file.read(Request { fields: stored, ..request })?.map(move |batch| complete(batch?))))
+        Ok(Box::new(read(Request { fields: stored, ..request })?.map(move |batch| complete(batch?))))
     }
 }
 

@@ -14,7 +14,7 @@ use serde_json::Value;
 
 use crate::Result;
 use crate::folder::DataFile;
-use crate::parquet_file::{ParquetFile, Stamp};
+use crate::parquet_file::{ParquetFile, Stamp, Statistics};
 
 const VERSION: u32 = 1;
 
@@ -48,7 +48,7 @@ pub struct Facts {
 
 impl Facts {
     pub fn read(file: &DataFile) -> Result<Self> {
-        let parquet = ParquetFile::open_footer(file)?;
+        let parquet = ParquetFile::open_footer(file, Statistics::Skipped)?;
         let metadata = parquet.metadata();
         let codec = metadata.row_groups().first().and_then(|group| group.columns().first());
         let compression = codec.and_then(|chunk| match chunk.compression_codec() {

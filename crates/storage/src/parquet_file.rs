@@ -1,9 +1,11 @@
 //! One Parquet file from any writer, read as Spark reads it.
 
 mod calendar;
+mod footer;
 mod handle;
 mod rows;
 mod stamp;
+mod thrift;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
@@ -13,15 +15,18 @@ use std::sync::atomic::AtomicU64;
 use arrow::datatypes::{DataType, Field, FieldRef, Fields};
 use bucketry_layout::types;
 use calendar::Legacy;
+use footer::Columns;
+pub use footer::Statistics;
 pub(crate) use handle::Handle;
+use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::RowSelection;
-use parquet::arrow::{ProjectionMask, parquet_to_arrow_schema};
 use parquet::basic::{Encoding, Type};
 use parquet::file::metadata::{
     ColumnChunkMetaData, FileMetaData, PageIndexPolicy, ParquetMetaData, ParquetMetaDataReader,
 };
-pub use rows::{Request, Test};
+pub use rows::{Request, Test, read_together};
 pub use stamp::Stamp;
+pub(crate) use thrift::{Numbers, Thrift};
 
 use crate::folder::{DataFile, SMALL_FILE};
 use crate::{Error, Result};
@@ -41,46 +46,36 @@ pub struct ParquetFile {
     path: Arc<PathBuf>,
     handle: Handle,
     metadata: Arc<ParquetMetaData>,
-    /// The Arrow types that the stored ones decode to.
-    stored: Fields,
+    columns: Arc<Columns>,
     legacy: Option<Legacy>,
 }
 
 impl ParquetFile {
     /// Opens a file for its footer alone.
-    pub fn open_footer(file: &DataFile) -> Result<Self> {
-        Self::open_with(file, FOOTER_GUESS, Arc::default())
+    pub fn open_footer(file: &DataFile, statistics: Statistics) -> Result<Self> {
+        Self::open_with(file, FOOTER_GUESS, statistics, Arc::default())
     }
 
-    /// Opens a file for its rows, and adds the bytes that it reads to `bytes_read`.
-    pub fn open(file: &DataFile, bytes_read: Arc<AtomicU64>) -> Result<Self> {
-        Self::open_with(file, if file.size <= SMALL_FILE { SMALL_FILE } else { FOOTER_GUESS }, bytes_read)
+    /// Opens a file for all its rows.
+    pub fn open(file: &DataFile) -> Result<Self> {
+        Self::open_for_query(file, Statistics::Skipped, Arc::default())
     }
 
-    fn open_with(file: &DataFile, tail: u64, bytes_read: Arc<AtomicU64>) -> Result<Self> {
+    /// Opens a file for some of its rows, and adds the bytes that it reads to `bytes_read`.
+    pub fn open_for_query(file: &DataFile, statistics: Statistics, bytes_read: Arc<AtomicU64>) -> Result<Self> {
+        Self::open_with(file, if file.size <= SMALL_FILE { SMALL_FILE } else { FOOTER_GUESS }, statistics, bytes_read)
+    }
+
+    fn open_with(file: &DataFile, tail: u64, statistics: Statistics, bytes_read: Arc<AtomicU64>) -> Result<Self> {
         let path = Arc::new(file.location());
         let handle = Handle::new(file, tail, bytes_read)?;
-        let (metadata, schema) = guarded(&path, || {
-            let metadata = ParquetMetaDataReader::new().parse_and_finish(&handle)?;
-            // Spark ignores the Arrow schema that some writers add, and so do we.
-            let schema = parquet_to_arrow_schema(metadata.file_metadata().schema_descr(), None)?;
-            Ok((metadata, schema))
-        })?;
-        // INT96 is an instant, and only microseconds reach the years 1 and 9999.
-        let mut leaves = metadata.file_metadata().schema_descr().columns().iter();
-        let mut int96 = |leaf: &DataType| match leaves.next().map(|leaf| leaf.physical_type()) {
-            Some(Type::INT96) => types::timestamp(),
-            _ => leaf.clone(),
-        };
-        let stored =
-            schema.fields().iter().map(|field| retyped(field, types::map_leaves(field.data_type(), &mut int96)));
-        Ok(Self {
-            stored: stored.collect(),
-            legacy: Legacy::of(metadata.file_metadata()),
-            path,
-            handle,
-            metadata: metadata.into(),
-        })
+        let (metadata, columns) = guarded(&path, || footer::parse(&handle, statistics))?;
+        Ok(Self { columns, legacy: Legacy::of(metadata.file_metadata()), path, handle, metadata: metadata.into() })
+    }
+
+    /// Whether [`read_together`] can take both. It may say no of files that another thread opened.
+    pub fn is_like(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.columns, &other.columns) && self.legacy == other.legacy
     }
 
     pub fn metadata(&self) -> &ParquetMetaData {
@@ -106,8 +101,7 @@ impl ParquetFile {
 
     /// The columns, with Spark's types.
     pub fn fields(&self) -> Result<Fields> {
-        let fields =
-            types::fields_to_spark(&self.stored).map_err(|cause| Error::from(cause).within(self.path.display()))?;
+        let fields = self.columns.in_spark().map_err(|cause| Error::from(cause).within(self.path.display()))?;
         // Only Spark's own schema tells an interval from a number. It may be stale, so nothing else is taken from it.
         let declared =
             footer_value(self.metadata.file_metadata(), SPARK_SCHEMA_KEY).filter(|json| json.contains("\"interval "));
@@ -133,7 +127,7 @@ impl ParquetFile {
             (field.name().clone(), types::map_leaves(field.data_type(), &mut { utc }))
         };
         let is_modern = self.legacy.is_none() && self.metadata.file_metadata().column_orders().is_some();
-        is_modern && self.stored.iter().map(plain).eq(fields.iter().map(plain))
+        is_modern && self.columns.stored.iter().map(plain).eq(fields.iter().map(plain))
     }
 
     /// A handle for a reader of every byte of a row group.
@@ -151,8 +145,9 @@ impl ParquetFile {
 
     /// The leaf and field of a flat column whose statistics order as Spark orders its values.
     pub fn prunable(&self, name: &str) -> Option<(usize, &FieldRef)> {
-        let column = types::position(&self.stored, name).filter(|&at| !self.stored[at].data_type().is_nested())?;
-        let (leaf, field) = (self.leaf(column), &self.stored[column]);
+        let column = types::position(&self.columns.stored, name)
+            .filter(|&at| !self.columns.stored[at].data_type().is_nested())?;
+        let (leaf, field) = (self.leaf(column), &self.columns.stored[column]);
         let (footer, data_type) = (self.metadata.file_metadata(), field.data_type());
         let is_moved = self.legacy.is_some() && data_type.is_temporal();
         // Old writers ordered bytes as signed, and left no column order to say so.
@@ -165,16 +160,10 @@ impl ParquetFile {
         (is_ordered && !is_moved && !data_type.is_floating()).then_some((leaf, field))
     }
 
-    /// The chunks of a column's first leaf in the given row groups.
-    fn chunks(&self, column: usize, row_groups: &[usize]) -> Vec<&ColumnChunkMetaData> {
-        let leaf = self.leaf(column);
-        row_groups.iter().filter_map(|&group| self.metadata.row_group(group).columns().get(leaf)).collect()
-    }
-
     /// The chunks of a flat column in every row group.
     pub fn chunks_of(&self, name: &str) -> Vec<&ColumnChunkMetaData> {
-        let all: Vec<_> = (0..self.metadata.num_row_groups()).collect();
-        types::position(&self.stored, name).map(|column| self.chunks(column, &all)).unwrap_or_default()
+        let leaf = types::position(&self.columns.stored, name).map(|column| self.leaf(column));
+        self.metadata.row_groups().iter().filter_map(|group| group.columns().get(leaf?)).collect()
     }
 
     /// A handle that fetches the pages of some columns and rows before they are decoded.
@@ -210,7 +199,7 @@ fn decoded_type(stored: &DataType, wanted: &DataType, narrow: bool, chunks: &[&C
             Dictionary(Box::new(Int32), Box::new(Utf8))
         }
         (&Decimal128(precision @ ..=18, scale), _)
-            if narrow && stored == wanted && (are_ints() || crate::decode::supports(chunks, stored)) =>
+            if narrow && stored == wanted && (are_ints() || crate::decode::form(chunks, stored).is_some()) =>
         {
             Decimal64(precision, scale)
         }

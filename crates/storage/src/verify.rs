@@ -4,8 +4,6 @@
 
 mod infer;
 
-use std::sync::Arc;
-
 use arrow::array::ArrayRef;
 use arrow::datatypes::Fields;
 use bucketry_layout::{BucketSpec, Layout, hash, names, types};
@@ -80,7 +78,7 @@ impl Claim {
     fn check(&self, member: &Member, resources: &Resources) -> Result<Check> {
         let fields: Fields = self.keys.iter().chain(&self.sort_fields).cloned().collect();
         let (mut order, bucket, mut misplaced) = (OrderCheck::new(&self.sort_fields)?, self.bucket(member), 0);
-        for batch in ParquetFile::open(&member.file, Arc::default())?.read(Request::new(fields, 1 << 15))? {
+        for batch in ParquetFile::open(&member.file)?.read(Request::new(fields, 1 << 15))? {
             let batch = batch?;
             let (keys, sort_columns) = batch.columns.split_at(self.keys.len());
             if let Some(buckets) = &self.buckets {

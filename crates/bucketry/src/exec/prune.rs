@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, AsArray, BooleanArray, UInt64Array};
 use arrow::datatypes::SchemaRef;
 use bucketry_layout::types;
-use bucketry_storage::parquet_file::{ParquetFile, Request, Test};
+use bucketry_storage::parquet_file::{ParquetFile, Request, Statistics, Test};
 use datafusion::common::Column;
 use datafusion::common::pruning::PruningStatistics;
 use datafusion::physical_expr::conjunction;
@@ -134,6 +134,11 @@ impl Pruner {
             predicates: filters.into_iter().filter_map(predicate).collect(),
             schema,
         }
+    }
+
+    /// What [`Self::narrow`] needs of a footer.
+    pub fn statistics(&self) -> Statistics {
+        if self.predicates.is_empty() { Statistics::Skipped } else { Statistics::Kept }
     }
 
     /// Narrows a request to what may hold matching rows. A predicate that cannot be evaluated rules nothing out.

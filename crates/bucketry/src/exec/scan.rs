@@ -116,7 +116,7 @@ impl Selection {
         batch_rows: usize,
     ) -> bucketry_storage::Result<bucketry_storage::source::Batches<'static>> {
         let member = self.member(split.member);
-        let mut file = ParquetFile::open(file, self.bytes_read.clone())?;
+        let mut file = ParquetFile::open_for_query(file, self.pruner.statistics(), self.bytes_read.clone())?;
         self.files_read.fetch_add((split.bytes.start == 0).into(), Ordering::Relaxed);
         let (mut row_groups, mut start) = (Vec::new(), 0);
         for (at, group) in file.metadata().row_groups().iter().enumerate() {
@@ -126,7 +126,7 @@ impl Selection {
         }
         let mut request = Request::new(self.fields.clone(), batch_rows);
         self.pruner.narrow(&mut file, row_groups, &mut request)?;
-        self.source.table.dataset.read(&file, member, request)
+        self.source.table.dataset.read(member.partition, request, |request| file.read(request))
     }
 
     fn read(

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::datatypes::DataType;
 use bucketry_layout::hash::HashKind;
 use bucketry_layout::{names, types};
-use bucketry_storage::parquet_file::{ParquetFile, is_small_dictionary};
+use bucketry_storage::parquet_file::{ParquetFile, Statistics, is_small_dictionary};
 use datafusion::common::JoinSide;
 use datafusion::physical_expr::expressions::{CastExpr, Column};
 use datafusion::physical_plan::aggregates::AggregateExec;
@@ -177,7 +177,7 @@ pub fn has_many_values(input: &Plan, keys: &[Expression]) -> bool {
     keys.iter().filter_map(|key| origin(input, key)).any(|Origin { selection, name, data_type }| {
         let is_varied = || {
             let member = selection.member(*selection.members.first()?);
-            let file = ParquetFile::open_footer(&member.file)
+            let file = ParquetFile::open_footer(&member.file, Statistics::Skipped)
                 .ok()
                 .filter(|_| member.facts.rows >= 10_000 && data_type != DataType::Boolean)?;
             Some(!file.chunks_of(&name).into_iter().take(1).all(is_small_dictionary))

@@ -9,19 +9,22 @@ pub fn cut_off() -> ParquetError {
     damaged("a page ends before its values do")
 }
 
-fn varint(bytes: &mut &[u8]) -> Result<u64> {
+/// `None` if it is cut off or too long.
+#[inline]
+pub fn varint(bytes: &mut &[u8]) -> Option<u64> {
     let mut value = 0;
     for shift in (0..64).step_by(7) {
-        let byte = bytes.split_off_first().ok_or_else(cut_off)?;
+        let byte = bytes.split_off_first()?;
         value |= u64::from(byte & 0x7f) << shift;
         if *byte < 0x80 {
-            return Ok(value);
+            return Some(value);
         }
     }
-    Err(damaged("a number in a page is too long"))
+    None
 }
 
-fn zigzag(bytes: &mut &[u8]) -> Result<i64> {
+#[inline]
+pub fn zigzag(bytes: &mut &[u8]) -> Option<i64> {
     varint(bytes).map(|value| (value >> 1).cast_signed() ^ -(value & 1).cast_signed())
 }
 
@@ -64,7 +67,7 @@ pub fn hybrid(mut bytes: &[u8], width: usize, count: usize) -> Result<Vec<u32>> 
     }
     let (mut values, mut done) = (vec![0; count + 8], 0);
     while done < count {
-        let header = varint(&mut bytes)?;
+        let header = varint(&mut bytes).ok_or_else(cut_off)?;
         let (length, left) = (usize::try_from(header >> 1)?, count - done);
         if header & 1 == 0 {
             let value = bytes.split_off(..width.div_ceil(8)).ok_or_else(cut_off)?;
@@ -87,7 +90,7 @@ pub fn hybrid(mut bytes: &[u8], width: usize, count: usize) -> Result<Vec<u32>> 
 /// The nulls that a flat column's levels give, if there are any.
 pub fn nulls(levels: &[u8], rows: usize) -> Result<Option<NullBuffer>> {
     let mut rest = levels;
-    let header = varint(&mut rest)?;
+    let header = varint(&mut rest).ok_or_else(cut_off)?;
     if header & 1 == 0 && header >> 1 >= rows as u64 && rest.first() == Some(&1) {
         return Ok(None);
     }
@@ -98,15 +101,15 @@ pub fn nulls(levels: &[u8], rows: usize) -> Result<Option<NullBuffer>> {
 
 /// `count` values that are each stored as a difference from the one before. Those of 32 bits are right in their low half.
 pub fn delta(mut bytes: &[u8], count: usize) -> Result<Vec<i64>> {
-    let mut header = || Ok::<_, ParquetError>(usize::try_from(varint(&mut bytes)?)?);
+    let mut header = || Ok::<_, ParquetError>(usize::try_from(varint(&mut bytes).ok_or_else(cut_off)?)?);
     let (block, miniblocks, stored) = (header()?, header()?, header()?);
     let size = block.checked_div(miniblocks).filter(|&size| size > 0 && size % 8 == 0 && stored >= count);
     let size = size.ok_or_else(|| damaged("a page of differences has a wrong header"))?;
     let (mut values, mut done) = (vec![0; count + 8], 1);
-    let mut last = zigzag(&mut bytes)?;
+    let mut last = zigzag(&mut bytes).ok_or_else(cut_off)?;
     values[0] = last;
     while done < count {
-        let least = zigzag(&mut bytes)?;
+        let least = zigzag(&mut bytes).ok_or_else(cut_off)?;
         for &width in bytes.split_off(..miniblocks).ok_or_else(cut_off)? {
             let (width, wanted) = (usize::from(width), size.min(count - done));
             if wanted == 0 {

@@ -21,7 +21,7 @@ const FIRST_GREGORIAN_DAY: i32 = -141_427;
 const YEAR_1900: i64 = -25_567 * DAY;
 
 /// Which values of a file are in the old calendar.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Legacy {
     dates: bool,
     timestamps: bool,

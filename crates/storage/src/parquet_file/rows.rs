@@ -1,9 +1,9 @@
-//! Reads some columns of a file in batches, each column by our own decoder or else by the parquet crate's.
+//! Reads some columns of files in batches, each column by our own decoder or else by the parquet crate's.
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, BooleanArray, UInt32Array, new_null_array};
-use arrow::compute::take;
+use arrow::array::{Array, ArrayRef, BooleanArray, RecordBatch, UInt32Array, new_null_array};
+use arrow::compute::{concat_batches, take};
 use arrow::datatypes::{DataType, FieldRef, Fields, Schema};
 use bucketry_layout::{names, types};
 use parquet::arrow::ProjectionMask;
@@ -13,7 +13,7 @@ use parquet::arrow::arrow_reader::{
 
 use super::{Handle, ParquetFile, guarded, retyped};
 use crate::Result;
-use crate::decode::{self, Part};
+use crate::decode::{self, Part, RowGroup};
 use crate::source::{Batch, Batches};
 
 /// A batch ends with its row group, and so has one dictionary, unless that leaves it fewer rows than this.
@@ -62,70 +62,44 @@ struct Rows {
     narrow: bool,
     batch_rows: usize,
     columns: Vec<(FieldRef, Origin)>,
-    others: Option<ParquetRecordBatchReader>,
+    /// The crate's reader for each file that has rows left, the current one last. `None` if it has no columns.
+    others: Option<Vec<ParquetRecordBatchReader>>,
     /// The rows left in each row group, the current one last.
     left: Vec<usize>,
+    /// A batch goes on into the next row group, or the crate's next file, while it has fewer rows.
+    least_rows: usize,
+}
+
+/// Reads files that are alike, each with its row groups, in batches that may span them. The request has no selection.
+pub fn read_together(files: Vec<(ParquetFile, Vec<usize>)>, request: Request) -> Result<Batches<'static>> {
+    let mut rows = Rows::new(&files, &request)?;
+    // An error names the first file, so each is read alone to find the one at fault.
+    let blame = move |error| {
+        let fault = |(file, row_groups): &(ParquetFile, Vec<usize>)| {
+            let alone = file.read(Request { row_groups: Some(row_groups.clone()), ..request.clone() });
+            alone.and_then(|mut batches| batches.try_for_each(|batch| batch.map(drop))).err()
+        };
+        files.iter().filter(|_| files.len() > 1).find_map(fault).unwrap_or(error)
+    };
+    Ok(Box::new(std::iter::from_fn(move || rows.next().map_err(&blame).transpose())))
 }
 
 impl ParquetFile {
-    pub fn read(&self, request: Request) -> Result<Batches<'static>> {
-        let Request { fields, row_groups, selection, tests, batch_rows, narrow } = request;
-        let row_groups = row_groups.unwrap_or_else(|| (0..self.metadata.num_row_groups()).collect());
-        let positions: Vec<_> = fields.iter().map(|field| types::position(&self.stored, field.name())).collect();
-        let schema = self.metadata.file_metadata().schema_descr();
-        let handle = Arc::new(self.expecting(
-            &ProjectionMask::roots(schema, positions.iter().flatten().copied()),
-            &row_groups,
-            selection.clone(),
-        ));
-        let (mut columns, mut others) = (Vec::new(), Vec::new());
-        for (field, at) in fields.iter().zip(positions) {
-            let origin = at.map(|at| {
-                let chunks = self.chunks(at, &row_groups);
-                let data_type = super::decoded_type(self.stored[at].data_type(), field.data_type(), narrow, &chunks);
-                if selection.is_some() || !decode::supports(&chunks, &data_type) {
-                    others.push((at, data_type));
-                    return Ok(Origin::Crate(at));
-                }
-                let reader = guarded(&self.path, || {
-                    decode::Reader::new(
-                        handle.clone(),
-                        self.metadata.clone(),
-                        self.leaf(at),
-                        row_groups.clone(),
-                        &data_type,
-                    )
-                })?;
-                let test = tests.iter().find(|(name, _)| names::same(name, field.name())).map(|(_, test)| test.clone());
-                let keeps_dictionary = matches!(data_type, DataType::Dictionary(..));
-                Ok::<_, crate::Error>(Origin::Own(Own { reader, keeps_dictionary, test, dictionary: None }.into()))
-            });
-            columns.push((field.clone(), origin.transpose()?.unwrap_or(Origin::Missing)));
-        }
-        others.sort_by_key(|other| other.0);
-        others.dedup_by_key(|other| other.0);
-        for (_, origin) in &mut columns {
-            if let Origin::Crate(at) = origin {
-                *at = others.partition_point(|other| other.0 < *at);
-            }
-        }
-        let left = row_groups.iter().rev().map(|&at| self.metadata.row_group(at).num_rows().max(0) as usize).collect();
-        let others = (!others.is_empty() || selection.is_some())
-            .then(|| self.crate_reader(&handle, others, row_groups, selection, batch_rows));
-        let mut rows = Rows { file: self.clone(), narrow, batch_rows, columns, others: others.transpose()?, left };
-        Ok(Box::new(std::iter::from_fn(move || rows.next().transpose())))
+    pub fn read(&self, mut request: Request) -> Result<Batches<'static>> {
+        let row_groups = request.row_groups.take().unwrap_or_else(|| (0..self.metadata.num_row_groups()).collect());
+        read_together(vec![(self.clone(), row_groups)], request)
     }
 
     /// `columns` are positions among the file's, in order, each with the type to decode it to.
     fn crate_reader(
         &self,
         handle: &Handle,
-        columns: Vec<(usize, DataType)>,
+        columns: &[(usize, DataType)],
         row_groups: Vec<usize>,
         selection: Option<RowSelection>,
         batch_rows: usize,
     ) -> Result<ParquetRecordBatchReader> {
-        let mut decoded = self.stored.to_vec();
+        let mut decoded = self.columns.stored.to_vec();
         columns.iter().for_each(|(at, data_type)| decoded[*at] = retyped(&decoded[*at], data_type.clone()));
         guarded(&self.path, || {
             let options = ArrowReaderOptions::new().with_schema(Arc::new(Schema::new(decoded)));
@@ -153,10 +127,61 @@ impl ParquetFile {
 }
 
 impl Rows {
+    /// There is at least one file.
+    fn new(files: &[(ParquetFile, Vec<usize>)], request: &Request) -> Result<Self> {
+        let (Request { fields, selection, tests, .. }, &Request { batch_rows, narrow, .. }) = (request, request);
+        let (first, stored) = (&files[0].0, &files[0].0.columns.stored);
+        let positions: Vec<_> = fields.iter().map(|field| types::position(stored, field.name())).collect();
+        let schema = first.metadata.file_metadata().schema_descr();
+        let wanted = ProjectionMask::roots(schema, positions.iter().flatten().copied());
+        let handles: Vec<_> =
+            files.iter().map(|(file, row_groups)| file.expecting(&wanted, row_groups, selection.clone())).collect();
+        let groups = files.iter().zip(&handles).flat_map(|((file, row_groups), handle)| {
+            row_groups.iter().map(|&at| RowGroup { file: handle.clone(), metadata: file.metadata.clone(), at })
+        });
+        let groups: Arc<[RowGroup]> = groups.collect();
+        let (mut columns, mut others) = (Vec::new(), Vec::new());
+        for (field, at) in fields.iter().zip(positions) {
+            let origin = at.map_or(Origin::Missing, |at| {
+                let leaf = first.leaf(at);
+                let chunks: Vec<_> = groups.iter().filter_map(|group| group.metadata().columns().get(leaf)).collect();
+                let data_type = super::decoded_type(stored[at].data_type(), field.data_type(), narrow, &chunks);
+                let Some(form) = decode::form(&chunks, &data_type).filter(|_| selection.is_none()) else {
+                    others.push((at, data_type));
+                    return Origin::Crate(at);
+                };
+                let reader = decode::Reader::new(groups.clone(), leaf, form);
+                let test = tests.iter().find(|(name, _)| names::same(name, field.name())).map(|(_, test)| test.clone());
+                let keeps_dictionary = matches!(data_type, DataType::Dictionary(..));
+                Origin::Own(Own { reader, keeps_dictionary, test, dictionary: None }.into())
+            });
+            columns.push((field.clone(), origin));
+        }
+        others.sort_by_key(|other| other.0);
+        others.dedup_by_key(|other| other.0);
+        for (_, origin) in &mut columns {
+            if let Origin::Crate(at) = origin {
+                *at = others.partition_point(|other| other.0 < *at);
+            }
+        }
+        let readers = files.iter().zip(&handles).rev().map(|((file, row_groups), handle)| {
+            file.crate_reader(handle, &others, row_groups.clone(), selection.clone(), batch_rows)
+        });
+        Ok(Self {
+            others: (!others.is_empty() || selection.is_some()).then(|| readers.collect()).transpose()?,
+            left: groups.iter().rev().map(|group| group.metadata().num_rows().max(0) as usize).collect(),
+            least_rows: if files.len() > 1 { batch_rows } else { LEAST_ROWS.min(batch_rows) },
+            file: first.clone(),
+            narrow,
+            batch_rows,
+            columns,
+        })
+    }
+
     /// The size of the next batch, where the crate's reader does not set it.
     fn next_rows(&mut self) -> usize {
         let mut rows = 0;
-        while rows < LEAST_ROWS.min(self.batch_rows)
+        while rows < self.least_rows
             && let Some(left) = self.left.pop()
         {
             let taken = left.min(self.batch_rows - rows);
@@ -166,20 +191,31 @@ impl Rows {
         rows
     }
 
+    /// The next rows of the crate's columns.
+    fn next_others(&mut self) -> parquet::errors::Result<Option<RecordBatch>> {
+        let (mut batches, mut rows) = (Vec::new(), 0);
+        while let Some(readers) = self.others.as_mut().filter(|_| 2 * rows < self.least_rows)
+            && let Some(reader) = readers.last_mut()
+        {
+            match reader.next().transpose()? {
+                Some(batch) => {
+                    rows += batch.num_rows();
+                    batches.push(batch);
+                }
+                None => drop(readers.pop()),
+            }
+        }
+        Ok(if batches.len() > 1 { Some(concat_batches(&batches[0].schema(), &batches)?) } else { batches.pop() })
+    }
+
     fn next(&mut self) -> Result<Option<Batch>> {
-        let others = self
-            .others
-            .as_mut()
-            .map(|reader| guarded(&self.file.path, || Ok(reader.next().transpose()?)))
-            .transpose()?;
-        let rows = others
-            .as_ref()
-            .map(|batch| batch.as_ref().map_or(0, |batch| batch.num_rows()))
-            .unwrap_or_else(|| self.next_rows());
+        let others = guarded(&self.file.path.clone(), || self.next_others())?;
+        let rows =
+            if self.others.is_some() { others.as_ref().map_or(0, RecordBatch::num_rows) } else { self.next_rows() };
         if rows == 0 {
             return Ok(None);
         }
-        let (file, narrow, others) = (&self.file, self.narrow, others.flatten());
+        let (file, narrow) = (&self.file, self.narrow);
         let (mut parts, mut kept) = (Vec::<Option<Part>>::new(), None);
         for (field, origin) in &mut self.columns {
             let Origin::Own(own) = origin else {

@@ -1,5 +1,6 @@
 //! The Parquet files of a dataset, as a source.
 
+use std::iter::Peekable;
 use std::sync::Arc;
 
 use arrow::datatypes::Fields;
@@ -8,59 +9,63 @@ use super::{Batches, Morsel, Morsels, Source};
 use crate::Result;
 use crate::dataset::{Dataset, Member};
 use crate::folder::read_ahead;
-use crate::parquet_file::{ParquetFile, Request};
+use crate::parquet_file::{ParquetFile, Request, read_together};
 
 const BATCH_ROWS: usize = 1 << 16;
 const BATCH_BYTES: usize = 12 << 20;
 /// Files and row groups below this size are read several to a morsel.
 const MORSEL_BYTES: u64 = 2 << 20;
+/// The most small files that are open at once, to share their batches.
+const FILES_TOGETHER: usize = 64;
 
 pub struct ParquetSource(pub Arc<Dataset>);
 
 impl ParquetSource {
+    /// The files are alike and of one partition.
     fn read(
         &self,
-        file: &ParquetFile,
-        member: &Member,
+        files: Vec<(ParquetFile, Vec<usize>)>,
+        partition: usize,
         columns: &[usize],
-        row_groups: Vec<usize>,
     ) -> Result<Batches<'static>> {
-        let groups = row_groups.iter().map(|&group| file.metadata().row_group(group));
+        let groups = files.iter().flat_map(|(file, groups)| groups.iter().map(|&at| file.metadata().row_group(at)));
         let (rows, bytes) =
             groups.fold((1, 0), |(rows, bytes), group| (rows + group.num_rows(), bytes + group.total_byte_size()));
         let width = (bytes / rows).max(0) as usize + 8 * columns.len() + 1;
         let fields = columns.iter().map(|&at| self.0.fields[at].clone()).collect();
-        let request = Request {
-            row_groups: Some(row_groups),
-            narrow: true,
-            ..Request::new(fields, (BATCH_BYTES / width).clamp(1, BATCH_ROWS))
-        };
-        self.0.read(file, member, request)
+        let request = Request { narrow: true, ..Request::new(fields, (BATCH_BYTES / width).clamp(1, BATCH_ROWS)) };
+        self.0.read(partition, request, |request| read_together(files, request))
     }
 
     fn row_groups<'a>(&'a self, member: &'a Member, columns: Arc<[usize]>) -> Result<Vec<Morsel<'a>>> {
-        let file = ParquetFile::open(&member.file, Arc::default())?;
+        let file = ParquetFile::open(&member.file)?;
         let size = |at: usize| (at, file.metadata().row_group(at).compressed_size() as u64);
         let runs = runs(wanted(member, &file).into_iter().map(size));
         let total = runs.iter().map(|run| u128::from(run.1)).sum::<u128>().max(1);
         let morsel = |(groups, bytes): (Vec<usize>, u64)| {
             let (file, columns) = (file.clone(), columns.clone());
             let weight = u128::from(member.file.size) * u128::from(bytes) / total;
-            Morsel::lazy(weight as u64, move || self.read(&file, member, &columns, groups))
+            Morsel::lazy(weight as u64, move || self.read(vec![(file, groups)], member.partition, &columns))
         };
         Ok(runs.into_iter().map(morsel).collect())
     }
 
     fn whole_files<'a>(&'a self, members: Vec<&'a Member>, weight: u64, columns: Arc<[usize]>) -> Morsel<'a> {
         let members = read_ahead(members.into_iter().map(|member| (member, member.file.clone())));
-        let batches = members.flat_map(move |(member, file)| {
-            let columns = columns.clone();
-            let open = move || {
-                let file = ParquetFile::open(&file, Arc::default())?;
-                self.read(&file, member, &columns, wanted(member, &file))
+        let mut opened = members.map(|(member, file)| Ok((member, ParquetFile::open(&file)?))).peekable();
+        let read_next = move |(member, file): (&Member, ParquetFile), opened: &mut Peekable<_>| {
+            let is_alike = |next: &Result<(&Member, ParquetFile)>| {
+                next.as_ref().is_ok_and(|next| next.0.partition == member.partition && next.1.is_like(&file))
             };
-            Morsel::lazy(0, open).batches
-        });
+            let others = std::iter::from_fn(|| opened.next_if(is_alike)).flatten().take(FILES_TOGETHER - 1);
+            let files = [(member, file.clone())].into_iter().chain(others).map(|(member, file)| {
+                let row_groups = wanted(member, &file);
+                (file, row_groups)
+            });
+            self.read(files.collect(), member.partition, &columns)
+        };
+        let groups = std::iter::from_fn(move || Some(opened.next()?.and_then(|first| read_next(first, &mut opened))));
+        let batches = groups.flat_map(|group| Morsel::lazy(0, || group).batches);
         Morsel { task: 0, weight, batches: Box::new(batches) }
     }
 }

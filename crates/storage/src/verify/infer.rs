@@ -1,7 +1,5 @@
 //! Finds the bucket columns, count and sort order of another tool's files, from their names and first rows.
 
-use std::sync::Arc;
-
 use arrow::array::ArrayRef;
 use arrow::datatypes::Fields;
 use bucketry_layout::{BucketSpec, Layout, MAX_BUCKETS, hash, names};
@@ -33,8 +31,7 @@ pub fn infer_layout(dataset: &Dataset, resources: &Resources) -> Result<Layout> 
     let fields: Fields = stored.iter().filter(|field| hash::is_hashable(field.data_type())).cloned().collect();
     let sampled = members.iter().step_by(members.len().div_ceil(SAMPLED_FILES) | 1);
     let samples = resources.map(sampled, |member| {
-        let mut batches =
-            ParquetFile::open(&member.file, Arc::default())?.read(Request::new(fields.clone(), SAMPLED_ROWS))?;
+        let mut batches = ParquetFile::open(&member.file)?.read(Request::new(fields.clone(), SAMPLED_ROWS))?;
         Ok(batches.next().transpose()?.map(|batch| (names::bucket_id(member.file.name()), batch)))
     })?;
     let samples: Vec<_> = samples.into_iter().flatten().collect();

@@ -12,7 +12,7 @@ use parquet::file::writer::SerializedFileWriter;
 use super::chunk::Chunk;
 use super::{Copies, Job, Place, Plan, StagedFile, WrittenFile, chunk};
 use crate::encode::RowGroup;
-use crate::parquet_file::{ParquetFile, SPARK_SCHEMA_KEY};
+use crate::parquet_file::{ParquetFile, SPARK_SCHEMA_KEY, Statistics};
 use crate::spool::Cell;
 use crate::{Error, Result};
 
@@ -101,10 +101,10 @@ impl<'a> Task<'a> {
         }
         let copies = series.copies.iter().filter(|_| self.first_row == 0);
         for (file, _) in copies.clone() {
-            state.is_unindexed |= !ParquetFile::open_footer(file)?.has_page_index();
+            state.is_unindexed |= !ParquetFile::open_footer(file, Statistics::Skipped)?.has_page_index();
         }
         for (file, row_groups) in copies {
-            let mut file = ParquetFile::open_footer(file)?;
+            let mut file = ParquetFile::open_footer(file, Statistics::Kept)?;
             file.load_page_index()?;
             for &row_group in row_groups {
                 files.extend(series.append(job, &mut state, job.encoder.copy(&file, row_group)?)?);

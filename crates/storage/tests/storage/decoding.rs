@@ -37,7 +37,7 @@ fn encoded(random: &mut Rng, rows: &RecordBatch) -> Vec<u8> {
 /// The columns with the types of `fields`, whichever the request asks for.
 fn decoded(folder: &Path, bytes: &[u8], request: Request, fields: &Fields) -> Result<RecordBatch> {
     std::fs::write(folder.join("file"), bytes).unwrap();
-    let file = ParquetFile::open(&DataFile::find(folder.into(), "file".into())?, Arc::default())?;
+    let file = ParquetFile::open(&DataFile::find(folder.into(), "file".into())?)?;
     let batches = file.read(request)?.collect::<Result<Vec<_>>>()?;
     let column = |at: usize| {
         let kind = fields[at].data_type();

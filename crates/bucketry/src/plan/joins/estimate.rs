@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use arrow::datatypes::Schema;
-use bucketry_storage::parquet_file::{ParquetFile, is_small_dictionary};
+use bucketry_storage::parquet_file::{self, ParquetFile, is_small_dictionary};
 use datafusion::common::{JoinSide, JoinType};
 use datafusion::logical_expr::Operator;
 use datafusion::physical_expr::expressions::{BinaryExpr, CastExpr, Column, InListExpr, LikeExpr, Literal, NotExpr};
@@ -219,8 +219,10 @@ fn scanned(selection: &Selection) -> Estimate {
     let rows = selection.members.iter().map(|&at| selection.member(at).facts.rows).sum::<u64>() as f64;
     let mut ends: Vec<_> = selection.members.first().into_iter().chain(selection.members.last()).collect();
     ends.dedup();
-    let files: Vec<_> =
-        ends.into_iter().filter_map(|&at| ParquetFile::open_footer(&selection.member(at).file).ok()).collect();
+    let files: Vec<_> = ends
+        .into_iter()
+        .filter_map(|&at| ParquetFile::open_footer(&selection.member(at).file, parquet_file::Statistics::Kept).ok())
+        .collect();
     let domain = |name: &str| {
         let chunks: Vec<_> = files.iter().flat_map(|file| file.chunks_of(name)).collect();
         let bounds = chunks.iter().filter_map(|chunk| match chunk.statistics()? {
