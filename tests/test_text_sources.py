@@ -158,6 +158,8 @@ REFUSED = {
     "declared.csv": ("id,n\n1,2\n2,x\n", ("--schema", "n INT"), ["line 3", "'n'"]),
     "too-large.csv": ("id,n\n1,3000000000\n", ("--schema", "n INT"), ["line 2", "'n'"]),
     "too-fine.csv": ("id,n\n1,0.125\n", ("--schema", "n DECIMAL(9,2)"), ["line 2", "'n'"]),
+    "too-fine.jsonl": ('{"n": [0.5]}\n{"n": [0.125]}\n', ("--schema", "n ARRAY<DECIMAL(9,2)>"), ["line 2", "'n'"]),
+    "fraction.jsonl": ('{"n": {"a": 1}}\n{"n": {"a": "1.5"}}\n', ("--schema", "n STRUCT<a: INT>"), ["line 2", "'n'"]),
     "extra-cell.csv": (CLEAN + "4,Di,1,2024-01-01,stray\n", (), ["line 5"]),
     "open-quote.csv": (CLEAN + '4,"Di,1,2024-01-01\n', (), ["line 5"]),
     "same-name.csv": ("id,ID\n1,2\n", (), ["ID"]),

@@ -90,23 +90,32 @@ pub fn finish(seen: &DataType) -> DataType {
     types::to_spark(&known).ok().filter(|_| !clashes).unwrap_or(DataType::Utf8)
 }
 
-/// Whether the type `wanted` keeps a value of the type `seen`.
-fn keeps(wanted: &DataType, seen: &DataType, is_declared: bool) -> bool {
+/// Whether a value stays what it is in the type `wanted`.
+fn keeps(wanted: &DataType, json: &[u8], is_declared: bool) -> bool {
     use DataType::*;
-    match (wanted, seen) {
-        (_, Null) => true,
-        (List(wanted), List(seen)) => keeps(wanted.data_type(), seen.data_type(), is_declared),
-        (Struct(wanted), Struct(seen)) => seen.iter().all(|member| {
-            wanted
-                .find(member.name())
-                .is_some_and(|(_, wanted)| keeps(wanted.data_type(), member.data_type(), is_declared))
+    let inner = |wanted: &DataType, value: &RawValue| keeps(wanted, value.get().as_bytes(), is_declared);
+    let members = || serde_json::from_slice::<Members>(json).map(|members| members.0);
+    let is_exact = |scale| {
+        let digits = json.strip_prefix(b"\"").and_then(|rest| rest.strip_suffix(b"\"")).unwrap_or(json);
+        Number::parse(digits, b'.').and_then(|number| number.scaled(scale)).is_some()
+    };
+    match (wanted, json.first()) {
+        (_, Some(b'n')) => true,
+        (List(wanted), Some(b'[')) => serde_json::from_slice::<Vec<&RawValue>>(json)
+            .is_ok_and(|elements| elements.into_iter().all(|element| inner(wanted.data_type(), element))),
+        (Struct(wanted), Some(b'{')) => members().is_ok_and(|members| {
+            members.iter().all(|(key, value)| wanted.find(key).is_some_and(|own| inner(own.1.data_type(), value)))
         }),
-        (Map(entry, _), Struct(seen)) => {
-            seen.iter().all(|member| keeps(types::map_parts(entry).1, member.data_type(), is_declared))
+        (Map(entry, _), Some(b'{')) => {
+            members().is_ok_and(|members| members.iter().all(|(_, value)| inner(types::map_parts(entry).1, value)))
         }
-        _ if wanted.is_nested() || seen.is_nested() || *seen == CLASH => false,
-        (Utf8, _) | (Int64 | Float64, Int32) => true,
-        _ => wanted == seen || (is_declared && !(wanted.is_integer() && *seen == Float64)),
+        (_, Some(b'[' | b'{')) => false,
+        (&Decimal128(_, scale), _) => is_exact(scale),
+        _ if wanted.is_nested() => false,
+        _ => match (wanted, type_of(json)) {
+            (Utf8, _) | (Int64 | Float64, Int32) => true,
+            (_, seen) => *wanted == seen || (is_declared && (!wanted.is_integer() || is_exact(0))),
+        },
     }
 }
 
@@ -122,7 +131,7 @@ pub fn build<'a>(
     let mut decoder = builder.build_decoder().map_err(|_| 0usize)?;
     for (row, cell) in cells.enumerate() {
         let json = cell.map_or(&b"null"[..], |(cell, _)| cell);
-        if !keeps(data_type, &type_of(json), is_declared) {
+        if !keeps(data_type, json, is_declared) {
             return Err(row);
         }
         [&b"{\"v\":"[..], json, b"}"]
