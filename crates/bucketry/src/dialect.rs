@@ -11,6 +11,7 @@ mod functions;
 mod guards;
 mod kernel;
 mod numbers;
+mod regex;
 mod relations;
 mod scope;
 mod strings;

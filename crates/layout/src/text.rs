@@ -19,12 +19,14 @@ pub fn digits(text: &str, lengths: std::ops::RangeInclusive<usize>) -> Option<u3
 pub fn parse_zone(name: &str) -> Result<Tz> {
     let name = name.trim();
     let offset = name.trim_start_matches("UTC").trim_start_matches("GMT");
-    let known = match offset.trim_end_matches(":00").parse::<i8>() {
-        Ok(0) => "UTC".to_owned(),
+    let hours = offset.strip_suffix("00").filter(|_| offset.len() == "+hh00".len() && !offset.contains(':'));
+    let hours = hours.unwrap_or(offset.trim_end_matches(":00"));
+    let known = match hours.parse::<i8>().ok().filter(|_| hours.len() <= "+hh".len()) {
+        Some(0) => "UTC".to_owned(),
         // The zone database counts these offsets westward.
-        Ok(hours) => format!("Etc/GMT{:+}", -i16::from(hours)),
-        Err(_) if offset == "Z" => "UTC".to_owned(),
-        Err(_) => name.to_owned(),
+        Some(hours) => format!("Etc/GMT{:+}", -i16::from(hours)),
+        None if offset == "Z" => "UTC".to_owned(),
+        None => name.to_owned(),
     };
     known.parse().map_err(|_| {
         Error(format!(

@@ -8,39 +8,10 @@ use bucketry_layout::types;
 use datafusion::common::Result;
 use datafusion::logical_expr::expr::Like;
 use datafusion::logical_expr::{Expr, lit};
-use regex::Regex;
 
 use super::kernel::{Kernel, constant_text, fail, integer};
+use super::regex::Java;
 use super::typing::Scope;
-
-/// A Java pattern. Its classes `\d`, `\w` and `\s` are ASCII, where Rust's are not.
-fn regex(pattern: &Expr) -> Result<Regex> {
-    let java = constant_text(pattern, "a regular expression")?;
-    let (mut translated, mut characters) = (String::new(), java.chars());
-    while let Some(c) = characters.next() {
-        match (c, (c == '\\').then(|| characters.next()).flatten()) {
-            (_, Some(class @ ('d' | 'w' | 's' | 'D' | 'W' | 'S'))) => {
-                let name = ["digit", "word", "space"]["dws".find(class.to_ascii_lowercase()).unwrap_or(0)];
-                translated.push_str(&format!("[[:{}{name}:]]", if class.is_uppercase() { "^" } else { "" }));
-            }
-            (_, Some(plain @ ('<' | '>'))) => translated.push(plain),
-            // In Java `a++` is possessive, and in Rust a repetition of `a+`.
-            ('+', _)
-                if translated.ends_with(['+', '*', '?'])
-                    && !translated[..translated.len() - 1].ends_with(['\\', '[']) =>
-            {
-                fail!("the possessive quantifier in '{java}' is not supported")
-            }
-            (c, escaped) => translated.extend([c].into_iter().chain(escaped)),
-        }
-    }
-    Regex::new(&translated).or_else(|cause| {
-        fail!(
-            "the regular expression '{java}' is not valid, or not supported: {}",
-            cause.to_string().lines().last().unwrap_or_default()
-        )
-    })
-}
 
 /// A function of each string of one column.
 fn each<T, A: FromIterator<Option<T>> + arrow::array::Array + 'static>(
@@ -57,17 +28,14 @@ fn each<T, A: FromIterator<Option<T>> + arrow::array::Array + 'static>(
 }
 
 pub fn matches(scope: Scope, text: Expr, pattern: &Expr) -> Result<Expr> {
-    // In Java a last `$` also matches before a final line break.
-    let anchored =
-        constant_text(pattern, "a regular expression")?.strip_suffix('$').filter(|start| !start.ends_with('\\'));
-    let regex = regex(&anchored.map_or_else(|| pattern.clone(), |start| lit(format!("{start}(?:\r\n|\n|\r)?$"))))?;
-    each::<_, arrow::array::BooleanArray>(scope, format!("rlike[{regex}]"), DataType::Boolean, text, move |text| {
-        regex.is_match(text)
-    })
+    let java = Java::new(pattern)?;
+    let name = format!("rlike[{}]", java.regex);
+    each::<_, arrow::array::BooleanArray>(scope, name, DataType::Boolean, text, move |text| java.is_match(text))
 }
 
 pub fn extract(scope: Scope, text: Expr, pattern: &Expr, group: &Expr) -> Result<Expr> {
-    let regex = regex(pattern)?;
+    let java = Java::new(pattern)?;
+    let regex = &java.regex;
     let Some(group) =
         integer(group).and_then(|group| usize::try_from(group).ok()).filter(|&group| group < regex.captures_len())
     else {
@@ -75,29 +43,14 @@ pub fn extract(scope: Scope, text: Expr, pattern: &Expr, group: &Expr) -> Result
     };
     let name = format!("regexp_extract[{regex}, {group}]");
     let first = move |text: &str| {
-        regex.captures(text).and_then(|found| found.get(group)).map_or("", |found| found.as_str()).to_owned()
+        java.matches(text).next().and_then(|found| found.get(group)).map_or("", |found| found.as_str()).to_owned()
     };
     each::<_, StringViewArray>(scope, name, DataType::Utf8View, text, first)
 }
 
-/// The matches that Java finds. Unlike Rust, it lets an empty match follow right after another.
-fn java_matches<'t>(regex: &Regex, text: &'t str) -> impl Iterator<Item = regex::Captures<'t>> {
-    let mut from = Some(0);
-    std::iter::from_fn(move || {
-        let found = regex.captures_at(text, from?)?;
-        let whole = found.get_match();
-        from = if whole.is_empty() {
-            text[whole.end()..].chars().next().map(|next| whole.end() + next.len_utf8())
-        } else {
-            Some(whole.end())
-        };
-        Some(found)
-    })
-}
-
 pub fn replace(scope: Scope, text: Expr, pattern: &Expr, replacement: &Expr) -> Result<Expr> {
-    let (regex, mut characters) = (regex(pattern)?, constant_text(replacement, "a replacement")?.chars());
-    let mut template = String::new();
+    let (java, mut characters) = (Java::new(pattern)?, constant_text(replacement, "a replacement")?.chars());
+    let (regex, mut template) = (&java.regex, String::new());
     while let Some(c) = characters.next() {
         match (c, matches!(c, '$' | '\\').then(|| characters.next()).flatten()) {
             ('$', Some(group @ '0'..='9'))
@@ -120,7 +73,7 @@ pub fn replace(scope: Scope, text: Expr, pattern: &Expr, replacement: &Expr) -> 
         text,
         move |text| {
             let (mut replaced, mut kept) = (String::new(), 0);
-            for found in java_matches(&regex, text) {
+            for found in java.matches(text) {
                 replaced.push_str(&text[kept..found.get_match().start()]);
                 found.expand(&template, &mut replaced);
                 kept = found.get_match().end();
@@ -131,20 +84,20 @@ pub fn replace(scope: Scope, text: Expr, pattern: &Expr, replacement: &Expr) -> 
 }
 
 pub fn split(scope: Scope, text: Expr, pattern: &Expr, limit: &Expr) -> Result<Expr> {
-    let (regex, Some(limit)) = (regex(pattern)?, integer(limit)) else {
+    let (java, Some(limit)) = (Java::new(pattern)?, integer(limit)) else {
         fail!("a limit that is not a literal is not supported")
     };
-    if regex.as_str().is_empty() && limit > 0 {
+    let is_empty = java.regex.as_str().is_empty();
+    if is_empty && limit > 0 {
         fail!("splitting by an empty pattern with a limit is not supported");
     }
-    let name = format!("split[{regex}, {limit}]");
+    let name = format!("split[{}, {limit}]", java.regex);
     let evaluate = move |arrays: &[ArrayRef]| {
         let mut lists = ListBuilder::new(StringBuilder::new());
         for text in arrays[0].as_string_view() {
             if let Some(text) = text {
-                let is_cut =
-                    |found: &regex::Match| found.end() > 0 && !(regex.as_str().is_empty() && found.end() == text.len());
-                let cuts = java_matches(&regex, text).map(|found| found.get_match()).filter(is_cut);
+                let is_cut = |found: &regex::Match| found.end() > 0 && !(is_empty && found.end() == text.len());
+                let cuts = java.matches(text).map(|found| found.get_match()).filter(is_cut);
                 let last = cuts.take(usize::try_from(limit - 1).unwrap_or(usize::MAX)).fold(0, |start, cut| {
                     lists.values().append_value(&text[start..cut.start()]);
                     cut.end()
