@@ -51,7 +51,11 @@ impl Shelf for OnDisk {
     }
 
     fn remove_folder(&self, folder: &Path) -> io::Result<()> {
-        unless_missing(fs::remove_dir_all(folder)).and_then(|_| sync_above(folder, 1))
+        // An entry that was created meanwhile stays, and the folder with it.
+        for draft in self.names(folder)?.iter().filter(|name| name.starts_with('.')) {
+            unless_missing(fs::remove_file(folder.join(draft)))?;
+        }
+        unless_missing(fs::remove_dir(folder)).and_then(|_| sync_above(folder, 1))
     }
 
     fn read(&self, file: &Path) -> io::Result<Option<Vec<u8>>> {
