@@ -42,6 +42,32 @@ impl Spans {
         self.get(row)
     }
 
+    #[inline]
+    pub fn append(&self, row: usize, out: &mut Vec<u8>) {
+        let (start, length) = self.spans[row];
+        append(&self.data[start as usize..], length as usize, out);
+    }
+
+    /// Joins strings end to end. A buffer with nothing to spare is copied whole.
+    pub fn concat<'a>(parts: impl Iterator<Item = &'a Self> + Clone) -> Self {
+        let used = |part: &Self| part.spans.iter().map(|span| span.1 as usize).sum::<usize>();
+        let mut data = Vec::with_capacity(parts.clone().map(used).sum());
+        let mut spans = Vec::with_capacity(parts.clone().map(Self::len).sum());
+        for part in parts {
+            let base = data.len() as u32;
+            if part.data.len() <= used(part) {
+                data.extend_from_slice(&part.data);
+                spans.extend(part.spans.iter().map(|&(start, length)| (base + start, length)));
+                continue;
+            }
+            for (row, &(_, length)) in part.spans.iter().enumerate() {
+                spans.push((data.len() as u32, length));
+                part.append(row, &mut data);
+            }
+        }
+        Self { data: data.into(), spans }
+    }
+
     pub fn iter(&self) -> impl ExactSizeIterator<Item = &[u8]> + Clone {
         (0..self.len()).map(|row| self.get(row))
     }
@@ -58,6 +84,20 @@ impl Spans {
 
     pub fn pick(&self, rows: impl Iterator<Item = usize>) -> Self {
         Self { data: self.data.clone(), spans: rows.map(|row| self.spans[row]).collect() }
+    }
+}
+
+/// Appends the first `length` bytes of `source`. A copy of a fixed size is quicker than one of a short string's own,
+/// so such a string comes with the bytes after it, which are then cut off.
+#[inline]
+pub fn append(source: &[u8], length: usize, out: &mut Vec<u8>) {
+    const SHORT: usize = 48;
+    match source.first_chunk::<SHORT>() {
+        Some(more) if length <= SHORT && out.capacity() - out.len() >= SHORT => {
+            out.extend_from_slice(more);
+            out.truncate(out.len() - SHORT + length);
+        }
+        _ => out.extend_from_slice(&source[..length]),
     }
 }
 
@@ -113,7 +153,7 @@ impl Column {
     /// Lets go of the bytes that no row points to.
     pub fn compacted(mut self) -> Self {
         if let Values::Bytes(bytes) = &mut self.values {
-            *bytes = bytes.iter().collect();
+            *bytes = Spans::concat(std::iter::once(&*bytes));
         }
         self
     }

@@ -5,7 +5,7 @@
 use std::hash::BuildHasher;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray};
+use arrow::array::{Array, ArrayData, ArrayRef, AsArray};
 use arrow::compute::cast;
 use arrow::datatypes::{ArrowNativeType, DataType, Decimal128Type};
 use arrow::row::{RowConverter, SortField};
@@ -17,44 +17,66 @@ use crate::source::Batch;
 const NULL: u64 = 0x6a09_e667_f3bc_c908;
 const ODD: u64 = 0x9e37_79b9_7f4a_7c15;
 
-/// A number for each value. Equal values get equal numbers, as a dictionary, a view or a narrow decimal too.
-pub fn numbers(array: &ArrayRef) -> Result<Vec<u64>> {
-    fn widen<T: ArrowNativeType + Into<i64>>(array: &ArrayRef) -> Vec<u64> {
-        array.to_data().buffer::<T>(0)[..array.len()].iter().map(|&value| value.into().cast_unsigned()).collect()
+/// Combines each slot of `into` with a number for its value. Equal values get equal numbers, as a dictionary, a view
+/// or a narrow decimal too. A null gets any.
+fn visit(array: &ArrayRef, into: &mut [u64], combine: impl Fn(u64, u64) -> u64) -> Result<()> {
+    fn whole<T: ArrowNativeType + Into<i64>>(data: &ArrayData) -> impl Iterator<Item = u64> {
+        data.buffer::<T>(0).iter().map(|&value| value.into().cast_unsigned())
     }
     let hash = |bytes: &[u8]| FixedState::default().hash_one(bytes);
-    let mut numbers = match (array.data_type(), array.data_type().primitive_width()) {
+    match (array.data_type(), array.data_type().primitive_width()) {
         (DataType::Dictionary(..), _) => {
             let dictionary = array.as_any_dictionary();
-            let (entries, keys) = (numbers(dictionary.values())?, cast(dictionary.keys(), &DataType::Int32)?);
-            let keys = keys.to_data();
-            keys.buffer::<u32>(0)[..array.len()].iter().map(|&key| *entries.get(key as usize).unwrap_or(&0)).collect()
+            let (entries, keys) = (numbers(dictionary.values())?, cast(dictionary.keys(), &DataType::Int32)?.to_data());
+            each(into, keys.buffer::<u32>(0).iter().map(|&key| *entries.get(key as usize).unwrap_or(&0)), combine);
         }
-        (DataType::Boolean, _) => array.as_boolean().values().iter().map(u64::from).collect(),
-        (_, Some(1)) => widen::<i8>(array),
-        (_, Some(2)) => widen::<i16>(array),
-        (_, Some(4)) => widen::<i32>(array),
-        (_, Some(8)) => widen::<i64>(array),
+        (DataType::Boolean, _) => each(into, array.as_boolean().values().iter().map(u64::from), combine),
+        (_, Some(1)) => each(into, whole::<i8>(&array.to_data()), combine),
+        (_, Some(2)) => each(into, whole::<i16>(&array.to_data()), combine),
+        (_, Some(4)) => each(into, whole::<i32>(&array.to_data()), combine),
+        (_, Some(8)) => each(into, whole::<i64>(&array.to_data()), combine),
         (DataType::Decimal128(..), _) => {
             let number =
                 |&value: &i128| i64::try_from(value).map_or_else(|_| hash(&value.to_le_bytes()), i64::cast_unsigned);
-            array.as_primitive::<Decimal128Type>().values().iter().map(number).collect()
+            each(into, array.as_primitive::<Decimal128Type>().values().iter().map(number), combine);
         }
         (DataType::Utf8 | DataType::Utf8View | DataType::Binary | DataType::BinaryView, _) => {
             let binary = cast(array, &DataType::Binary)?;
-            let binary = binary.as_binary::<i32>();
-            binary.offsets().windows(2).map(|ends| hash(&binary.values()[ends[0] as usize..ends[1] as usize])).collect()
+            let (ends, data) = (binary.as_binary::<i32>().offsets(), binary.as_binary::<i32>().value_data());
+            each(into, ends.windows(2).map(|ends| hash(&data[ends[0] as usize..ends[1] as usize])), combine);
         }
-        (DataType::Struct(_), _) => rows(array.as_struct().columns(), array.len())?,
-        (DataType::List(_), _) => listed(array.as_list::<i32>().offsets(), array.as_list::<i32>().values())?,
-        (DataType::Map(..), _) => listed(array.as_map().offsets(), &(Arc::new(array.as_map().entries().clone()) as _))?,
+        (DataType::Struct(_), _) => each(into, rows(array.as_struct().columns(), array.len())?, combine),
+        (DataType::List(_), _) => {
+            each(into, listed(array.as_list::<i32>().offsets(), array.as_list::<i32>().values())?, combine);
+        }
+        (DataType::Map(..), _) => {
+            each(into, listed(array.as_map().offsets(), &(Arc::new(array.as_map().entries().clone()) as _))?, combine);
+        }
         (other, _) => {
             let rows =
                 RowConverter::new(vec![SortField::new(other.clone())])?.convert_columns(std::slice::from_ref(array))?;
-            rows.iter().map(|row| hash(row.data())).collect()
+            each(into, rows.iter().map(|row| hash(row.data())), combine);
         }
-    };
-    if let Some(nulls) = array.logical_nulls().filter(|nulls| nulls.null_count() > 0) {
+    }
+    Ok(())
+}
+
+fn each(into: &mut [u64], numbers: impl IntoIterator<Item = u64>, combine: impl Fn(u64, u64) -> u64) {
+    crate::vectorised(
+        #[inline(always)]
+        || {
+            for (slot, number) in into.iter_mut().zip(numbers) {
+                *slot = combine(*slot, number);
+            }
+        },
+    );
+}
+
+/// A number for each value, null or not.
+fn numbers(array: &ArrayRef) -> Result<Vec<u64>> {
+    let mut numbers = vec![0; array.len()];
+    visit(array, &mut numbers, |_, number| number)?;
+    if let Some(nulls) = array.logical_nulls() {
         (!nulls.inner()).set_indices().for_each(|row| numbers[row] = NULL);
     }
     Ok(numbers)
@@ -78,15 +100,10 @@ fn listed(offsets: &[i32], elements: &ArrayRef) -> Result<Vec<u64>> {
 pub fn rows(columns: &[ArrayRef], count: usize) -> Result<Vec<u64>> {
     let mut hashes = vec![0u64; count];
     for array in columns {
-        let numbers = numbers(array)?;
-        crate::vectorised(
-            #[inline(always)]
-            || {
-                for (hash, &number) in hashes.iter_mut().zip(&numbers) {
-                    *hash = mix(*hash, number);
-                }
-            },
-        );
+        match array.logical_null_count() {
+            0 => visit(array, &mut hashes, mix)?,
+            _ => each(&mut hashes, numbers(array)?, mix),
+        }
     }
     Ok(hashes)
 }
@@ -112,7 +129,6 @@ impl Checksum {
 
 #[cfg(test)]
 mod tests {
-
     use arrow::array::{DictionaryArray, Int64Array, StringArray};
     use arrow::datatypes::Int32Type;
 

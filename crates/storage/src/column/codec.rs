@@ -167,7 +167,7 @@ impl Codec {
             Some(numbers) => Values::Ints(numbers.concat()),
             None => {
                 let bytes: Vec<_> = parts.iter().map(|part| self.bytes(&part.values)).collect();
-                Values::Bytes(bytes.iter().flat_map(|spans| spans.iter()).collect())
+                Values::Bytes(Spans::concat(bytes.iter().map(Cow::as_ref)))
             }
         };
         Column { values, valid }

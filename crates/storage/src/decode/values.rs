@@ -15,6 +15,7 @@ use parquet::schema::types::ColumnDescriptor;
 
 use super::bits::cut_off;
 use super::damaged;
+use crate::column::append;
 
 /// How a column is stored, and the type that it is to get.
 pub struct Form {
@@ -58,7 +59,6 @@ impl Form {
             | (Type::FLOAT, Float32)
             | (Type::DOUBLE, Float64) => true,
             (Type::INT32 | Type::INT64, Decimal64(..) | Decimal128(..)) => true,
-
             (Type::FIXED_LEN_BYTE_ARRAY, Decimal64(..) | Decimal128(..)) => (1..=16).contains(&length),
             (Type::BYTE_ARRAY, Utf8 | Binary | Utf8View | BinaryView) => true,
             _ => false,
@@ -81,34 +81,32 @@ impl Form {
             (Type::BYTE_ARRAY, _) if count > page.len() / 4 => Err(cut_off()),
             (Type::BYTE_ARRAY, DataType::Utf8 | DataType::Binary) => self.copied(&page, count),
             (Type::BYTE_ARRAY, _) => self.viewed(page, count),
-            _ => {
-                let stored =
-                    page.get(..count.saturating_mul(self.length)).ok_or_else(cut_off)?.chunks_exact(self.length);
-                let wide = |bytes: &[u8]| {
-                    bytes[1..]
-                        .iter()
-                        .fold(i128::from(bytes[0].cast_signed()), |value, &byte| value << 8 | i128::from(byte))
-                };
-                let short = |bytes: &[u8]| {
-                    bytes[1..]
-                        .iter()
-                        .fold(i64::from(bytes[0].cast_signed()), |value, &byte| value << 8 | i64::from(byte))
-                };
-                Ok(match self.data_type {
-                    DataType::Decimal128(19.., _) => {
-                        Arc::new(PrimitiveArray::<Decimal128Type>::from_iter_values(stored.map(wide)))
-                    }
-                    _ => Arc::new(PrimitiveArray::<Int64Type>::from_iter_values(stored.map(short))),
-                })
-            }
+            _ => self.decimals(&page, count),
         }
+    }
+
+    /// Each is a big-endian number of a fixed length.
+    fn decimals(&self, page: &[u8], count: usize) -> Result<ArrayRef> {
+        let stored = page.get(..count.saturating_mul(self.length)).ok_or_else(cut_off)?;
+        let wide = |bytes: &[u8]| {
+            bytes[1..].iter().fold(i128::from(bytes[0].cast_signed()), |value, &byte| value << 8 | i128::from(byte))
+        };
+        if let DataType::Decimal128(19.., _) = self.data_type {
+            let values = stored.chunks_exact(self.length).map(wide);
+            return Ok(Arc::new(PrimitiveArray::<Decimal128Type>::from_iter_values(values)));
+        }
+        let short = |row: usize| match stored[row * self.length..].first_chunk() {
+            Some(word) if self.length <= 8 => i64::from_be_bytes(*word) >> (64 - 8 * self.length),
+            _ => wide(&stored[row * self.length..][..self.length]) as i64,
+        };
+        Ok(Arc::new(PrimitiveArray::<Int64Type>::from((0..count).map(short).collect::<Vec<_>>())))
     }
 
     fn copied(&self, page: &[u8], count: usize) -> Result<ArrayRef> {
         let (mut data, mut offsets) = (Vec::with_capacity(page.len()), Vec::with_capacity(count + 1));
         offsets.push(0);
-        strings(page, count, |_, value| {
-            data.extend_from_slice(value);
+        strings(page, count, |start, value| {
+            append(&page[start..], value.len(), &mut data);
             offsets.push(data.len() as i32);
         })?;
         let (is_ascii, offsets, data) = (data.is_ascii(), OffsetBuffer::new(offsets.into()), Buffer::from_vec(data));

@@ -173,7 +173,8 @@ pub fn bytes<'a>(pages: &mut Pages<'a>, rows: Rows, values: &'a Spans) -> Result
         let (mut low, mut high) = ((values.prefix(first, 0), values.get(first)), (0, &[][..]));
         for row in range {
             let value = (values.prefix(row, 0), values.get_in_turn(row));
-            plain_bytes(value.1, body);
+            body.extend_from_slice(&values.spans[row].1.to_le_bytes());
+            values.append(row, body);
             if value.0 <= low.0 || value.0 >= high.0 {
                 (low, high) = (low.min(value), high.max(value));
             }
@@ -190,13 +191,10 @@ fn dictionary_of_bytes<'a>(
 ) -> Result<()> {
     let entries = sort_entries(&mut distinct, |row| Bound::Bytes(value(row)));
     let mut body = Vec::new();
-    distinct.rows.iter().for_each(|&row| plain_bytes(value(row as usize), &mut body));
+    for entry in distinct.rows.iter().map(|&row| value(row as usize)) {
+        body.extend_from_slice(&(entry.len() as u32).to_le_bytes());
+        body.extend_from_slice(entry);
+    }
     pages.dictionary(&body, entries.len())?;
     rows.write_ids(pages, &distinct.ids, &entries)
-}
-
-#[inline]
-fn plain_bytes(value: &[u8], body: &mut Vec<u8>) {
-    body.extend_from_slice(&(value.len() as u32).to_le_bytes());
-    body.extend_from_slice(value);
 }

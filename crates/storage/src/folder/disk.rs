@@ -1,6 +1,6 @@
 //! Every call that changes the disk during a commit. Each is one step, which a test can make fail.
 
-use std::fs::{self, File, OpenOptions};
+use std::fs::{self, DirEntry, File, OpenOptions};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -19,10 +19,13 @@ pub struct Disk {
     fault: Option<Fault>,
 }
 
-/// The paths in a folder. A missing folder has none.
+/// A missing folder has no entries.
+pub fn listed(folder: &Path) -> Result<Vec<DirEntry>> {
+    Ok(if_present(fs::read_dir(folder).and_then(Iterator::collect).doing("list", folder))?.unwrap_or_default())
+}
+
 pub fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
-    let listed = fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
-    Ok(if_present(listed.doing("list", folder))?.unwrap_or_default())
+    Ok(listed(folder)?.iter().map(DirEntry::path).collect())
 }
 
 impl Disk {

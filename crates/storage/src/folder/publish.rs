@@ -89,7 +89,7 @@ pub fn finish(folder: &Folder, record: &Record, apply_note: ApplyNote) -> Result
     // Each deletion may wait for the disk, so many go at once. Any that fails is tried again with the folder.
     let old = walk(&staging).unwrap_or_default();
     Resources::new((old.len() / 64).clamp(1, 16), 0).map(old.chunks(64), |paths| {
-        paths.iter().for_each(|path| _ = std::fs::remove_file(staging.join(path)));
+        paths.iter().for_each(|(path, _)| _ = std::fs::remove_file(staging.join(path)));
         Ok(())
     })?;
     disk.remove_tree(&staging)
@@ -105,15 +105,17 @@ pub(super) fn checksum_of(path: &Path) -> PathBuf {
     path.with_file_name(format!(".{}.crc", path.file_name().unwrap_or_default().to_string_lossy()))
 }
 
-/// Every file and link under a folder, and every folder that Spark skips, relative to it.
-fn walk(folder: &Path) -> Result<Vec<PathBuf>> {
-    let (mut found, mut folders) = (Vec::new(), vec![folder.to_owned()]);
-    while let Some(next) = folders.pop() {
-        for path in disk::entries(&next)? {
-            let skipped = names::is_skipped(&path.file_name().unwrap_or_default().to_string_lossy());
-            match path.symlink_metadata() {
-                Ok(metadata) if metadata.is_dir() && !skipped => folders.push(path),
-                _ => found.extend(path.strip_prefix(folder).map(Path::to_owned)),
+/// Every file and link under a folder, and every folder that Spark skips, relative to it. Each with whether it is a file.
+fn walk(root: &Path) -> Result<Vec<(PathBuf, bool)>> {
+    let (mut found, mut folders) = (Vec::new(), vec![PathBuf::new()]);
+    while let Some(folder) = folders.pop() {
+        for entry in disk::listed(&root.join(&folder))? {
+            let name = entry.file_name();
+            match entry.file_type() {
+                Ok(kind) if kind.is_dir() && !names::is_skipped(&name.to_string_lossy()) => {
+                    folders.push(folder.join(name));
+                }
+                kind => found.push((folder.join(name), kind.is_ok_and(|kind| kind.is_file()))),
             }
         }
     }
@@ -210,12 +212,12 @@ impl Publisher<'_> {
         self.disk.create_folders(&live)?;
         let (own, staging) =
             (live.symlink_metadata().doing("read", &live)?, self.staging.metadata().doing("read", &self.staging)?);
-        let (present, doomed) = (walk(&live)?, self.doomed());
+        let ((present, are_files), doomed): ((Vec<_>, Vec<_>), _) = (walk(&live)?.into_iter().unzip(), self.doomed());
         // A folder such as Spark's _temporary must stay where it is, and so must whatever a link leads to.
-        let is_plain = |path: &PathBuf| live.join(path).symlink_metadata().is_ok_and(|metadata| metadata.is_file());
+        let is_plain = !are_files.contains(&false);
         let is_ours = own.uid() == staging.uid() && own.gid() == staging.gid() && own.dev() == staging.dev();
         let is_in_use = std::env::current_dir().is_ok_and(|folder| folder.starts_with(&live));
-        if !own.is_dir() || !is_ours || is_in_use || !present.iter().all(is_plain) {
+        if !own.is_dir() || !is_ours || is_in_use || !is_plain {
             return Ok(false);
         }
         let draft = self.staging.join("draft");
@@ -240,7 +242,9 @@ impl Publisher<'_> {
         let list = self.spare.with_extension("seen");
         let seen = std::fs::read(&list).doing("read", &list)?;
         let seen: HashSet<&[u8]> = seen.split(|&byte| byte == 0).collect();
-        for path in walk(&self.spare)?.into_iter().filter(|path| !seen.contains(path.as_os_str().as_encoded_bytes())) {
+        for (path, _) in
+            walk(&self.spare)?.into_iter().filter(|(path, _)| !seen.contains(path.as_os_str().as_encoded_bytes()))
+        {
             let (old, new) = (self.spare.join(&path), self.root.join(self.scope()).join(&path));
             if !new.exists() {
                 new.parent().into_iter().try_for_each(|folder| self.disk.create_folders(folder))?;

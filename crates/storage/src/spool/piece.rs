@@ -88,7 +88,7 @@ pub fn pack(columns: &[Column], order: &[u32], ends: &[usize], sequence: u64) ->
             }
             out.extend_from_slice(&numbers.bytes[start * numbers.width..end * numbers.width]);
             if let Values::Bytes(bytes) = &column.values {
-                rows.iter().for_each(|&row| out.extend_from_slice(bytes.get(row as usize)));
+                rows.iter().for_each(|&row| bytes.append(row as usize, &mut out));
             }
         }
         let length = (out.len() - begin) as u32;

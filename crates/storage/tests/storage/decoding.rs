@@ -9,9 +9,10 @@ use arrow::datatypes::{DataType, Fields, Int64Type};
 use bucketry_layout::types;
 use bucketry_storage::Result;
 use bucketry_storage::folder::DataFile;
-use bucketry_storage::parquet_file::{ParquetFile, Request};
+use bucketry_storage::parquet_file::{ParquetFile, Request, read_together};
 use fastrand::Rng;
 use parquet::arrow::ArrowWriter;
+use parquet::basic::Compression;
 use parquet::file::properties::{WriterProperties, WriterVersion};
 
 use crate::round_trip::column;
@@ -22,8 +23,11 @@ fn rows(random: &mut Rng) -> RecordBatch {
 }
 
 fn encoded(random: &mut Rng, rows: &RecordBatch) -> Vec<u8> {
+    use Compression::*;
+    let codecs = [UNCOMPRESSED, UNCOMPRESSED, SNAPPY, ZSTD(Default::default()), GZIP(Default::default()), LZ4_RAW];
     let properties = WriterProperties::builder()
         .set_writer_version([WriterVersion::PARQUET_1_0, WriterVersion::PARQUET_2_0][random.usize(..2)])
+        .set_compression(codecs[random.usize(..codecs.len())])
         .set_dictionary_enabled(random.f64() < 0.7)
         .set_dictionary_page_size_limit([200, 1 << 20][random.usize(..2)])
         .set_write_batch_size(random.usize(10..500))
@@ -34,11 +38,16 @@ fn encoded(random: &mut Rng, rows: &RecordBatch) -> Vec<u8> {
     writer.into_inner().unwrap()
 }
 
-/// The columns with the types of `fields`, whichever the request asks for.
-fn decoded(folder: &Path, bytes: &[u8], request: Request, fields: &Fields) -> Result<RecordBatch> {
-    std::fs::write(folder.join("file"), bytes).unwrap();
-    let file = ParquetFile::open(&DataFile::find(folder.into(), "file".into())?)?;
-    let batches = file.read(request)?.collect::<Result<Vec<_>>>()?;
+/// The columns of some files with the types of `fields`, whichever the request asks for.
+fn decoded(folder: &Path, files: &[Vec<u8>], request: Request, fields: &Fields) -> Result<RecordBatch> {
+    let open = |(at, bytes)| {
+        std::fs::write(folder.join(format!("file-{at}")), bytes).unwrap();
+        let file = ParquetFile::open(&DataFile::find(folder.into(), format!("file-{at}"))?)?;
+        let row_groups = (0..file.metadata().num_row_groups()).collect();
+        Ok((file, row_groups))
+    };
+    let files = files.iter().enumerate().map(open).collect::<Result<_>>()?;
+    let batches = read_together(files, request)?.collect::<Result<Vec<_>>>()?;
     let column = |at: usize| {
         let kind = fields[at].data_type();
         let parts = batches.iter().map(|batch| types::conform(&batch.columns[at], kind));
@@ -75,7 +84,10 @@ fn every_row_comes_back_but_for_some_that_fail_a_test() {
         let rows = rows(random)
             .project(if random.bool() { &[0, 1, 3, 4, 6, 7, 8] } else { &[0, 1, 2, 3, 4, 5, 6, 7, 8, 9] })
             .unwrap();
-        let (bytes, (rows, fields), narrow) = (encoded(random, &rows), with_spark_types(&rows), random.bool());
+        let step = rows.num_rows().div_ceil([1, 1, 2, 5][random.usize(..4)]);
+        let file = |start| encoded(random, &rows.slice(start, step.min(rows.num_rows() - start)));
+        let bytes: Vec<_> = (0..rows.num_rows()).step_by(step).map(file).collect();
+        let ((rows, fields), narrow) = (with_spark_types(&rows), random.bool());
         let viewed =
             |kind: &DataType| if *kind == DataType::Utf8 && !narrow { DataType::Utf8View } else { kind.clone() };
         let wanted = fields.iter().map(|field| types::field(field.name(), viewed(field.data_type()))).collect();
@@ -103,7 +115,7 @@ fn a_damaged_page_gives_an_error_or_valid_arrays() {
         }
         match decoded(
             folder.path(),
-            &bytes,
+            &[bytes],
             Request { narrow: random.bool(), ..Request::new(fields.clone(), 1000) },
             &fields,
         ) {
@@ -112,4 +124,14 @@ fn a_damaged_page_gives_an_error_or_valid_arrays() {
         }
     }
     assert!(refused > 50, "only {refused} were refused");
+}
+
+#[test]
+fn of_files_that_are_read_together_the_damaged_one_is_named() {
+    let (folder, random) = (tempfile::tempdir().unwrap(), &mut Rng::with_seed(0));
+    let (rows, fields) = with_spark_types(&rows(random).project(&[0, 1]).unwrap());
+    let mut files = vec![encoded(random, &rows); 3];
+    files[1][4..12].fill(0xff);
+    let error = decoded(folder.path(), &files, Request::new(fields.clone(), 1 << 16), &fields).unwrap_err();
+    assert!(error.to_string().contains("file-1"), "{error}");
 }
