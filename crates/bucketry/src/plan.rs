@@ -100,7 +100,7 @@ fn session_config(lake: &Lake) -> SessionConfig {
         .with_extension(Arc::new(resources.clone()));
     let options = config.options_mut();
     options.execution.enable_ansi_mode = true;
-    options.execution.time_zone = Some("UTC".to_owned());
+    options.execution.time_zone = "UTC".parse().ok();
     options.execution.sort_spill_reservation_bytes = (resources.memory / 16 / resources.threads).min(10 << 20);
     // Whole-number keys within this range index an array, however few they are.
     options.execution.perfect_hash_join_small_build_threshold = 1 << 20;
@@ -132,8 +132,10 @@ pub fn state(lake: &Lake, now: DateTime<Utc>) -> Result<SessionState> {
 }
 
 pub fn physical(lake: &Lake, logical: &LogicalPlan, state: &mut SessionState, is_distributed: bool) -> Result<Plan> {
-    // Such a subquery's value reaches its users through memory that they share.
-    state.config_mut().options_mut().optimizer.enable_physical_uncorrelated_scalar_subquery = !is_distributed;
+    // Both work through memory that all partitions share.
+    let options = state.config_mut().options_mut();
+    options.optimizer.enable_physical_uncorrelated_scalar_subquery = !is_distributed;
+    options.execution.enable_nlj_coordinated_fallback = !is_distributed;
     let logical = state.optimize(logical)?;
     let logical = if is_distributed { logical.transform_up(with_plain_keys)?.data } else { logical };
     let stock = DefaultPhysicalPlanner::with_extension_planners(vec![Arc::new(arrange::Extension)]);

@@ -4,7 +4,7 @@ use std::io::IsTerminal;
 use std::sync::Arc;
 
 use arrow::array::RecordBatchReader;
-use arrow::ffi_stream::{ArrowArrayStreamReader, FFI_ArrowArrayStream};
+use arrow::ffi_stream::{FFI_ArrowArrayStream, RecordBatchStreamReader};
 use bucketry::{Input, Statement};
 use bucketry_cli::arguments::{Global, Task, TextArguments};
 use clap::{Args, Command, Subcommand};
@@ -42,7 +42,7 @@ fn input(source: &Bound<'_, PyAny>) -> PyResult<Input> {
     // SAFETY: a capsule of this name holds an ArrowArrayStream, which its consumer may move out and mark as released.
     let stream = unsafe { FFI_ArrowArrayStream::from_raw(pointer.as_ptr()) };
     // The producer may need the interpreter on another thread.
-    let reader = source.py().detach(|| ArrowArrayStreamReader::try_new(stream));
+    let reader = source.py().detach(|| RecordBatchStreamReader::try_new(stream));
     let reader = reader.map_err(|cause| InvalidError::new_err(format!("cannot read the Arrow stream: {cause}")))?;
     Ok((Box::new(reader) as Box<dyn RecordBatchReader + Send>).into())
 }

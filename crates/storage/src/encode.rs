@@ -7,6 +7,7 @@ mod bits;
 mod copy;
 mod flat;
 mod pages;
+mod sink;
 
 use std::io::Write;
 use std::sync::Arc;
@@ -25,6 +26,7 @@ use parquet::file::metadata::SortingColumn;
 use parquet::file::properties::{WriterProperties, WriterPropertiesPtr};
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::{SchemaDescriptor, Type, TypePtr};
+pub use sink::Sink;
 
 use crate::Result;
 use crate::column::{Codec, Column, Kind, Values};
@@ -127,7 +129,7 @@ impl Encoder {
             if codec.kind == Kind::Other {
                 let file =
                     SerializedFileWriter::new(std::io::sink(), root.root_schema_ptr(), builder.clone().build().into())?;
-                factory = Some(ArrowRowGroupWriterFactory::new(&file, alone));
+                factory = Some(ArrowRowGroupWriterFactory::try_new(&file, alone)?);
             } else if let DataType::Decimal128(precision, scale) = field.data_type() {
                 column = short_decimal(field.name(), codec.kind, *precision, *scale)?;
             }
@@ -148,8 +150,8 @@ impl Encoder {
         Ok(Self { fields, codecs, compression, schema, properties, leaves })
     }
 
-    pub fn start_file<W: Write + Send>(&self, sink: W) -> parquet::errors::Result<SerializedFileWriter<W>> {
-        SerializedFileWriter::new(sink, self.schema.root_schema_ptr(), self.properties.clone())
+    pub fn start_file<W: Write + Send>(&self, out: W) -> parquet::errors::Result<SerializedFileWriter<Sink<W>>> {
+        SerializedFileWriter::new(Sink::new(out), self.schema.root_schema_ptr(), self.properties.clone())
     }
 
     /// Encodes the column at `index` and adds it to a row group.

@@ -177,8 +177,8 @@ impl ParquetFile {
             let leaves = (0..group.num_columns()).filter(|&leaf| columns.leaf_included(leaf));
             let ranges = leaves.flat_map(|leaf| {
                 let (start, length) = group.column(leaf).byte_range();
-                let pages = self.metadata.offset_index().and_then(|index| index.get(at)?.get(leaf));
-                let (end, wanted) = match (&rows, pages.map(|pages| pages.page_locations().as_slice())) {
+                let pages = self.metadata.page_index().and_then(|index| index.page_locations(at, leaf));
+                let (end, wanted) = match (&rows, pages.map(Vec::as_slice)) {
                     (Some(rows), Some(pages @ [first, ..])) => (first.offset as u64, rows.scan_ranges(pages)),
                     _ => (start + length, Vec::new()),
                 };

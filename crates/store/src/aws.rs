@@ -25,7 +25,7 @@ pub async fn builder(bucket: &str) -> Result<AmazonS3Builder> {
     let region = RegionProviderChain::first_try(EnvironmentVariableRegionProvider::new())
         .or_else(ProfileFileRegionProvider::new())
         .or_else(DEFAULT_REGION);
-    let http = aws_smithy_http_client::Builder::new().tls_provider(Provider::Rustls(CryptoMode::Ring)).build_https();
+    let http = aws_smithy_http_client::Builder::new().tls_provider(Provider::Rustls(CryptoMode::AwsLc)).build_https();
     let config = aws_config::defaults(BehaviorVersion::latest()).region(region).http_client(http).load().await;
     let Some(provider) = config.credentials_provider() else { return Err(Error::other(no_credentials())) };
 

@@ -152,7 +152,7 @@ impl Relations {
     fn arrange(&self, plan: LogicalPlan, step: &Step, context: &mut dyn RelationPlannerContext) -> Result<LogicalPlan> {
         let order = |keys: &[OrderByExpr]| {
             let options = |key: &OrderByExpr| {
-                let descending = key.options.asc == Some(false);
+                let descending = key.options.sort == Some(ast::OrderBySort::Desc);
                 SortOptions { descending, nulls_first: key.options.nulls_first.unwrap_or(!descending) }
             };
             (keys.iter().map(options).collect(), keys.iter().map(|key| key.expr.clone()).collect())

@@ -273,8 +273,10 @@ impl ExprPlanner for Typing {
         qualifier: Option<&TableReference>,
         members: &[String],
     ) -> Result<PlannerResult<Vec<Expr>>> {
-        let schema =
-            DFSchema::new_with_metadata(vec![(qualifier.cloned(), Arc::new(field.clone()))], Default::default())?;
+        let schema = DFSchema::new_with_metadata(
+            vec![(qualifier.cloned(), Arc::new(field.clone()))],
+            arrow::datatypes::Metadata::default(),
+        )?;
         let (scope, column) =
             (Scope { schema: &schema, zone: self.zone }, Expr::Column(Column::from((qualifier, field))));
         members

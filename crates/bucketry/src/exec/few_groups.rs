@@ -13,7 +13,7 @@ use datafusion::execution::TaskContext;
 use datafusion::logical_expr::{EmitTo, GroupsAccumulator};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::aggregates::group_values::{GroupValues, new_group_values};
-use datafusion::physical_plan::aggregates::order::GroupOrdering;
+use datafusion::physical_plan::aggregates::order::GroupClustering;
 
 use super::grouping::{Aggregator, Grouping};
 use super::{Batches, Node, Operator, batch, evaluate};
@@ -93,7 +93,7 @@ impl Aggregator for Partial {
             Some(groups) => groups,
             none => none.insert(new_group_values(
                 Arc::new(Schema::new(self.schema.fields()[..keys.len()].to_vec())),
-                &GroupOrdering::None,
+                &GroupClustering::None,
             )?),
         };
         self.ids.clear();

@@ -45,12 +45,8 @@ impl Containers<'_> {
         let bounds = match (self.of_pages, upper) {
             (false, false) => converter.row_group_mins(groups),
             (false, true) => converter.row_group_maxes(groups),
-            (true, false) => {
-                converter.data_page_mins(metadata.column_index()?, metadata.offset_index()?, self.row_groups)
-            }
-            (true, true) => {
-                converter.data_page_maxes(metadata.column_index()?, metadata.offset_index()?, self.row_groups)
-            }
+            (true, false) => converter.data_page_mins(metadata.page_index()?.as_ref(), self.row_groups),
+            (true, true) => converter.data_page_maxes(metadata.page_index()?.as_ref(), self.row_groups),
         };
         // Bounds order like the table's values only if the file's type is, or widens to, the table's.
         let (bounds, wanted) = (bounds.ok()?, self.schema.field_with_name(&column.name).ok()?.data_type());
@@ -82,9 +78,7 @@ impl PruningStatistics for Containers<'_> {
     fn null_counts(&self, column: &Column) -> Option<ArrayRef> {
         let (converter, metadata) = (converter(self.file, &column.name)?, self.file.metadata());
         let counts = match self.of_pages {
-            true => {
-                converter.data_page_null_counts(metadata.column_index()?, metadata.offset_index()?, self.row_groups)
-            }
+            true => converter.data_page_null_counts(metadata.page_index()?.as_ref(), self.row_groups),
             false => converter.row_group_null_counts(self.row_groups.iter().map(|&at| metadata.row_group(at))),
         };
         Some(Arc::new(counts.ok().filter(|counts| counts.len() == self.rows.len())?))
@@ -181,7 +175,7 @@ impl Pruner {
     ) -> Option<RowSelection> {
         let metadata = file.metadata();
         let rows = converter(file, column)?
-            .data_page_row_counts(metadata.offset_index()?, metadata.row_groups(), row_groups)
+            .data_page_row_counts(metadata.page_index()?.as_ref(), metadata.row_groups(), row_groups)
             .ok()??;
         let kept = predicate
             .prune(&Containers { schema: &self.schema, file, row_groups, of_pages: true, rows: rows.clone() })

@@ -44,11 +44,23 @@ pub fn with_plain_keys(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
         }
         Ok(Arc::new(LogicalPlan::Projection(Projection::try_new(all, input)?)))
     };
-    let Join { left, right, on, filter, join_type, join_constraint, schema, null_equality, null_aware } = join;
+    let Join {
+        left,
+        right,
+        on,
+        filter,
+        join_type,
+        join_constraint,
+        schema,
+        null_equality,
+        null_aware,
+        null_aware_value_keys,
+    } = join;
     let (mut left_keys, mut right_keys): (Vec<_>, Vec<_>) = on.into_iter().unzip();
     let (left, right) = (projected(left, &mut left_keys, "left")?, projected(right, &mut right_keys, "right")?);
     let on = left_keys.into_iter().zip(right_keys).collect();
-    let join = Join::try_new(left, right, on, filter, join_type, join_constraint, null_equality, null_aware)?;
+    let join = Join::try_new(left, right, on, filter, join_type, join_constraint, null_equality, null_aware)?
+        .with_null_aware_value_keys(null_aware_value_keys);
     let kept = Projection::try_new_with_schema(columns(&schema), Arc::new(LogicalPlan::Join(join)), schema)?;
     Ok(Transformed::yes(LogicalPlan::Projection(kept)))
 }

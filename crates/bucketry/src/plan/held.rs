@@ -38,11 +38,11 @@ impl TableProvider for Held {
     async fn scan(
         &self,
         _session: &dyn Session,
-        columns: Option<&Vec<usize>>,
+        columns: Option<&[usize]>,
         _filters: &[Expr],
         _limit: Option<usize>,
     ) -> Result<Plan> {
-        let columns = columns.cloned().unwrap_or_else(|| (0..self.rows.fields().len()).collect());
+        let columns = columns.map_or_else(|| (0..self.rows.fields().len()).collect(), <[_]>::to_vec);
         let (schema, source) = (Arc::new(self.schema().project(&columns)?), self.rows.clone());
         let rows = source.weight().unwrap_or(0) as usize;
         let statistics = Statistics::new_unknown(&schema)

@@ -46,7 +46,7 @@ impl TableProvider for RangeTable {
     async fn scan(
         &self,
         session: &dyn Session,
-        columns: Option<&Vec<usize>>,
+        columns: Option<&[usize]>,
         _filters: &[Expr],
         _limit: Option<usize>,
     ) -> Result<Plan> {

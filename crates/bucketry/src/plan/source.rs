@@ -82,7 +82,7 @@ impl TableProvider for Source {
     async fn scan(
         &self,
         session: &dyn Session,
-        columns: Option<&Vec<usize>>,
+        columns: Option<&[usize]>,
         filters: &[Expr],
         _limit: Option<usize>,
     ) -> Result<Plan> {
@@ -110,7 +110,7 @@ impl TableProvider for Source {
             ));
         }
 
-        let columns = columns.cloned().unwrap_or_else(|| (0..self.schema.fields().len()).collect());
+        let columns = columns.map_or_else(|| (0..self.schema.fields().len()).collect(), <[_]>::to_vec);
         let schema = Arc::new(self.schema.project(&columns)?);
         let fields = columns
             .iter()

@@ -37,6 +37,6 @@ fn an_overwrite_from_a_stale_query_of_the_table_itself_loses_no_row() {
     let stale = lake.query("SELECT * FROM t").unwrap();
     lake.sql("INSERT INTO t VALUES (7)").unwrap();
     let overwrite = WriteOptions { mode: bucketry::SaveMode::Overwrite, ..WriteOptions::default() };
-    assert!(matches!(lake.write(stale, "t", &overwrite), Err(bucketry::Error::Conflict(_))));
+    std::assert_matches!(lake.write(stale, "t", &overwrite), Err(bucketry::Error::Conflict(_)));
     assert_eq!(answer(&lake, "SELECT * FROM t"), ["0", "1", "2", "7"]);
 }

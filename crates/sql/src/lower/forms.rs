@@ -171,8 +171,8 @@ fn with_null_treatment(mut function: Function) -> Function {
     function
 }
 
-fn like(name: &str, negated: bool, text: Expr, pattern: Expr, escape: Option<ValueWithSpan>) -> Expr {
-    negated_if(negated, call(name, [text, pattern].into_iter().chain(escape.map(Expr::Value)).collect()))
+fn like(name: &str, negated: bool, text: Expr, pattern: Expr, escape: Option<Box<Expr>>) -> Expr {
+    negated_if(negated, call(name, [text, pattern].into_iter().chain(escape.map(|escape| *escape)).collect()))
 }
 
 fn rounding(name: &str, value: Expr, field: CeilFloorKind) -> Result<Expr> {

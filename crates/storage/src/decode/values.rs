@@ -121,7 +121,7 @@ impl Form {
     fn viewed(&self, page: Bytes, count: usize) -> Result<ArrayRef> {
         let mut views = Vec::with_capacity(count);
         strings(&page, count, |start, value| views.push(make_view(value, 0, start as u32)))?;
-        let (is_ascii, views, data) = (page.is_ascii(), views.into(), vec![Buffer::from(page)]);
+        let (is_ascii, views, data) = (page.is_ascii(), views.into(), [Buffer::from(page)].into());
         // SAFETY: each view was made from a range of the one buffer, and any part of ASCII is UTF-8.
         let binary = unsafe { BinaryViewArray::new_unchecked(views, data, None) };
         Ok(match self.data_type {

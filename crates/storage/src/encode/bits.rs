@@ -2,7 +2,7 @@
 
 /// The bits that values up to `max` need.
 pub fn width(max: u64) -> usize {
-    (u64::BITS - max.leading_zeros()) as usize
+    max.bit_width() as usize
 }
 
 pub fn varint(mut value: u64, out: &mut Vec<u8>) {

@@ -2,7 +2,6 @@
 
 use parquet::column::writer::ColumnCloseResult;
 use parquet::file::metadata::ColumnChunkMetaData;
-use parquet::file::page_index::column_index::ColumnIndexMetaData;
 use parquet::schema::types::ColumnDescriptor;
 
 use super::{Chunk, Encoder, RowGroup, pages};
@@ -30,7 +29,7 @@ impl Encoder {
     /// `file` has its page index loaded.
     pub fn copy(&self, file: &ParquetFile, row_group: usize) -> Result<RowGroup> {
         let (metadata, pages) = (file.metadata(), file.pages_of(row_group));
-        let group = metadata.row_group(row_group);
+        let (group, index) = (metadata.row_group(row_group), metadata.page_index_for_row_group(row_group));
         let chunk = |(leaf, theirs): (usize, &ColumnChunkMetaData)| {
             let builder = ColumnChunkMetaData::builder(self.schema.column(leaf))
                 .set_compression(theirs.compression())
@@ -42,14 +41,13 @@ impl Encoder {
                 .set_data_page_offset(theirs.data_page_offset());
             let builder =
                 theirs.statistics().cloned().into_iter().fold(builder, |builder, all| builder.set_statistics(all));
-            let column_index = metadata.column_index().and_then(|index| index.get(row_group)?.get(leaf).cloned());
             let close = ColumnCloseResult {
                 bytes_written: theirs.compressed_size() as u64,
                 rows_written: group.num_rows() as u64,
                 metadata: builder.build()?,
                 bloom_filter: None,
-                column_index: column_index.filter(|index| !matches!(index, ColumnIndexMetaData::NONE)),
-                offset_index: metadata.offset_index().and_then(|index| index.get(row_group)?.get(leaf).cloned()),
+                column_index: index.column_index(leaf).cloned(),
+                offset_index: index.offset_index(leaf).cloned(),
             };
             Ok(Chunk::Copied(pages.clone(), close))
         };

@@ -161,10 +161,10 @@ impl<'a> Pages<'a> {
         self.offset_index.append_offset_and_size(written.offset as i64, written.compressed_size as i32);
         match bounds {
             Some((low, high)) => {
-                self.column_index.append(false, self.stored(low, false), self.stored(high, true), nulls as i64);
+                self.column_index.append(false, self.stored(low, false), self.stored(high, true), nulls as i64, None);
                 self.bounds.iter_mut().for_each(|all| all.push((low, high)));
             }
-            None if nulls == rows => self.column_index.append(true, Vec::new(), Vec::new(), nulls as i64),
+            None if nulls == rows => self.column_index.append(true, Vec::new(), Vec::new(), nulls as i64, None),
             None => self.bounds = None,
         }
         Ok(())

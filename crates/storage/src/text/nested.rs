@@ -96,7 +96,7 @@ fn keeps(wanted: &DataType, json: &[u8], is_declared: bool) -> bool {
     let inner = |wanted: &DataType, value: &RawValue| keeps(wanted, value.get().as_bytes(), is_declared);
     let members = || serde_json::from_slice::<Members>(json).map(|members| members.0);
     let is_exact = |scale| {
-        let digits = json.strip_prefix(b"\"").and_then(|rest| rest.strip_suffix(b"\"")).unwrap_or(json);
+        let digits = json.strip_circumfix(b"\"", b"\"").unwrap_or(json);
         Number::parse(digits, b'.').and_then(|number| number.scaled(scale)).is_some()
     };
     match (wanted, json.first()) {

@@ -11,7 +11,7 @@ use parquet::file::writer::SerializedFileWriter;
 
 use super::chunk::Chunk;
 use super::{Copies, Job, Place, Plan, StagedFile, WrittenFile, chunk};
-use crate::encode::RowGroup;
+use crate::encode::{RowGroup, Sink};
 use crate::parquet_file::{ParquetFile, SPARK_SCHEMA_KEY, Statistics};
 use crate::spool::Cell;
 use crate::{Error, Result};
@@ -39,7 +39,7 @@ struct State<'a> {
 
 struct OpenFile<'a> {
     name: String,
-    writer: SerializedFileWriter<BufWriter<Box<dyn StagedFile + 'a>>>,
+    writer: SerializedFileWriter<Sink<BufWriter<Box<dyn StagedFile + 'a>>>>,
     rows: u64,
     /// How many of its row groups were copied.
     copied: usize,
@@ -209,7 +209,7 @@ impl<'a> Series<'a> {
             let schema = types::schema_to_json(&job.encoder.fields).to_string();
             writer.append_key_value_metadata(KeyValue::new(SPARK_SCHEMA_KEY.to_owned(), schema));
         }
-        let sink = writer.into_inner().and_then(|sink| Ok(sink.into_inner().map_err(|error| error.into_error())?));
+        let sink = Sink::finish(writer).and_then(|sink| Ok(sink.into_inner().map_err(|error| error.into_error())?));
         let bytes = sink.map_err(|cause| self.failure(&name, cause))?.finish()?;
         Ok(Some((WrittenFile { path: self.path(&name), rows, bytes }, copied)))
     }

@@ -163,7 +163,7 @@ fn a_file_that_arrives_during_a_swap_is_kept() {
 fn another_tools_overwrite_after_a_crash_stands() {
     let (place, root) = old_table();
     let crash = before("exchange", || Err(std::io::ErrorKind::StorageFull.into()));
-    assert!(matches!(Mode::Overwrite.run(&folder(&root, crash)), Err(Error::Unfinished { .. })));
+    std::assert_matches!(Mode::Overwrite.run(&folder(&root, crash)), Err(Error::Unfinished { .. }));
     std::fs::remove_dir_all(&root).unwrap();
     std::fs::create_dir_all(root.join("p=1")).unwrap();
     std::fs::rename(foreign_file(place.path()), root.join("p=1/theirs.parquet")).unwrap();

@@ -11,6 +11,7 @@ use bucketry_storage::Resources;
 use fastrand::Rng;
 use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
 use parquet::arrow::arrow_reader::{ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
+use parquet::basic::ColumnOrder;
 use parquet::file::metadata::PageIndexPolicy;
 
 use crate::{bucketed, read, write_new};
@@ -66,16 +67,18 @@ fn check_page_index(file: File, rows: &RecordBatch) {
     let options = ArrowReaderOptions::new().with_page_index_policy(PageIndexPolicy::Required);
     let builder = ParquetRecordBatchReaderBuilder::try_new_with_options(file, options).unwrap();
     let (metadata, schema) = (builder.metadata(), rows.schema());
-    let (columns, offsets) = (metadata.column_index().unwrap(), metadata.offset_index().unwrap());
+    let index = metadata.page_index().unwrap().as_ref();
+    let orders = metadata.file_metadata().column_orders().unwrap();
+    assert!(orders.iter().all(|order| matches!(order, ColumnOrder::TYPE_DEFINED_ORDER(_))), "{orders:?}");
     let groups: Vec<_> = (0..metadata.num_row_groups()).collect();
     for (field, values) in
         schema.fields().iter().zip(rows.columns()).filter(|(field, _)| !field.data_type().is_nested())
     {
         let converter = StatisticsConverter::try_new(field.name(), &schema, builder.parquet_schema()).unwrap();
-        let lows = converter.data_page_mins(columns, offsets, &groups).unwrap();
-        let highs = converter.data_page_maxes(columns, offsets, &groups).unwrap();
-        let nulls = converter.data_page_null_counts(columns, offsets, &groups).unwrap();
-        let counts = converter.data_page_row_counts(offsets, metadata.row_groups(), &groups).unwrap().unwrap();
+        let lows = converter.data_page_mins(index, &groups).unwrap();
+        let highs = converter.data_page_maxes(index, &groups).unwrap();
+        let nulls = converter.data_page_null_counts(index, &groups).unwrap();
+        let counts = converter.data_page_row_counts(index, metadata.row_groups(), &groups).unwrap().unwrap();
         let [to_low, to_high] =
             [&lows, &highs].map(|bounds| make_comparator(values, bounds, Default::default()).unwrap());
         let mut start = 0;

@@ -111,7 +111,7 @@ fn wanted(
         let left: Vec<_> =
             partitions.folders.into_iter().zip(kept).filter_map(|(folder, kept)| kept.then_some(folder)).collect();
         if left.len() > MANY_FOLDERS && 2 * left.len() > all && count(depth) == count(columns.len()) {
-            return Ok(Some(folders).filter(|_| depth > 1));
+            return Ok((depth > 1).then_some(folders));
         }
         folders = left;
     }
