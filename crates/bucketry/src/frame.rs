@@ -60,9 +60,8 @@ impl Frame {
     }
 
     pub(crate) fn runnable(&self, is_distributed: bool) -> Result<Runnable> {
-        let mut state = plan::state(&self.lake, self.recipe.now())?;
-        let plan = plan::physical(&self.lake, &self.plan, &mut state, is_distributed)?;
-        Runnable::new(self.lake.clone(), plan, state.task_ctx(), &self.names)
+        let (plan, context) = plan::physical(&self.lake, &self.plan, self.recipe.now(), is_distributed)?;
+        Runnable::new(self.lake.clone(), plan, context, &self.names)
     }
 
     /// The cluster that is to run the query.

@@ -30,11 +30,12 @@ use datafusion::common::tree_node::TreeNode;
 use datafusion::execution::disk_manager::{DiskManagerBuilder, DiskManagerMode};
 use datafusion::execution::memory_pool::FairSpillPool;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
-use datafusion::execution::{SessionState, SessionStateBuilder};
+use datafusion::execution::{SessionState, SessionStateBuilder, TaskContext};
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_expr::PhysicalSortExpr;
 use datafusion::physical_expr::expressions::Column;
-use datafusion::physical_optimizer::optimizer::{PhysicalOptimizer, PhysicalOptimizerRule};
+use datafusion::physical_optimizer::optimizer::{ConfigOnlyContext, PhysicalOptimizer, PhysicalOptimizerRule};
+use datafusion::physical_optimizer::sanity_checker::check_plan_tree_sanity;
 use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 use datafusion::prelude::SessionConfig;
 pub use distributed::needs_one_process;
@@ -58,26 +59,52 @@ pub fn ascending(schema: &Schema, columns: &[usize]) -> Vec<PhysicalSortExpr> {
         .collect()
 }
 
-struct Planner<'a> {
-    options: &'a ConfigOptions,
-    resources: &'a Resources,
+type Rules = Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>>;
+
+/// The engine's one physical rule, which runs the stock ones around its own.
+struct Planner {
+    options: Arc<ConfigOptions>,
+    resources: Resources,
     /// `spark.sql.sources.bucketing.enabled`.
     bucketing: bool,
     /// Whether partitions will run in processes of their own.
     is_distributed: bool,
     /// DataFusion's rules before it adds shuffles, and from there on.
-    early: Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>>,
-    late: Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>>,
+    early: Rules,
+    late: Rules,
 }
 
-impl Planner<'_> {
-    fn optimize(&self, plan: Plan) -> Result<Plan> {
-        let (ordered, mut options) = (
-            joins::optimize(&plan, self.options.optimizer.hash_join_single_partition_threshold)?,
-            self.options.clone(),
-        );
+impl std::fmt::Debug for Planner {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+impl PhysicalOptimizerRule for Planner {
+    fn optimize(&self, plan: Plan, _: &ConfigOptions) -> Result<Plan> {
+        self.plan(plan)
+    }
+
+    fn name(&self) -> &str {
+        "Planner"
+    }
+
+    fn schema_check(&self) -> bool {
+        false
+    }
+}
+
+fn apply(rules: &Rules, plan: Plan, options: &ConfigOptions) -> Result<Plan> {
+    let context = ConfigOnlyContext::new(options);
+    rules.iter().try_fold(plan, |plan, rule| rule.optimize_with_context(plan, &context))
+}
+
+impl Planner {
+    fn plan(&self, plan: Plan) -> Result<Plan> {
+        let ordered = joins::optimize(&plan, self.options.optimizer.hash_join_single_partition_threshold)?;
+        let mut options = ConfigOptions::clone(&self.options);
         options.optimizer.join_reordering = ordered.is_none();
-        let plan = self.early.iter().try_fold(ordered.unwrap_or(plan), |plan, rule| rule.optimize(plan, &options))?;
+        let plan = apply(&self.early, ordered.unwrap_or(plan), &options)?;
         self.finish(&if self.is_distributed { plan.transform_up(without_shared_state)?.data } else { plan })
     }
 
@@ -87,7 +114,9 @@ impl Planner<'_> {
     }
 
     fn late(&self, plan: Plan) -> Result<Plan> {
-        self.late.iter().try_fold(plan, |plan, rule| rule.optimize(plan, self.options))
+        // The engine's own check does not see into a sealed plan.
+        let plan = apply(&self.late, plan, &self.options)?;
+        check_plan_tree_sanity(&plan, &self.options.optimizer).map(|()| plan)
     }
 }
 
@@ -117,6 +146,10 @@ fn session_config(lake: &Lake) -> SessionConfig {
 
 /// The engine's state for one run of a query.
 pub fn state(lake: &Lake, now: DateTime<Utc>) -> Result<SessionState> {
+    state_with(lake, now, session_config(lake), Vec::new())
+}
+
+fn state_with(lake: &Lake, now: DateTime<Utc>, config: SessionConfig, rules: Rules) -> Result<SessionState> {
     // Batches in flight and the pages being decoded are not counted by the pool.
     let pool = Arc::new(FairSpillPool::new(lake.resources().memory / 5 * 3));
     let mut disk = DiskManagerBuilder::default().with_max_temp_directory_size(u64::MAX);
@@ -124,24 +157,32 @@ pub fn state(lake: &Lake, now: DateTime<Utc>) -> Result<SessionState> {
         disk = disk.with_mode(DiskManagerMode::Directories(vec![folder.clone()]));
     }
     let environment = RuntimeEnvBuilder::new().with_memory_pool(pool).with_disk_manager_builder(disk).build_arc()?;
-    let builder = SessionStateBuilder::new().with_config(session_config(lake)).with_runtime_env(environment);
-    let mut state = builder.with_physical_optimizer_rules(Vec::new()).build();
+    let builder = SessionStateBuilder::new().with_config(config).with_runtime_env(environment);
+    let mut state = builder.with_physical_optimizer_rules(rules).build();
     state.mark_start_execution();
     state.execution_props_mut().query_execution_start_time = Some(now);
     Ok(state)
 }
 
-pub fn physical(lake: &Lake, logical: &LogicalPlan, state: &mut SessionState, is_distributed: bool) -> Result<Plan> {
+/// A plan, and the context to run it in.
+pub fn physical(
+    lake: &Lake,
+    logical: &LogicalPlan,
+    now: DateTime<Utc>,
+    is_distributed: bool,
+) -> Result<(Plan, Arc<TaskContext>)> {
+    let mut config = session_config(lake);
     // Both work through memory that all partitions share.
-    let options = state.config_mut().options_mut();
-    options.optimizer.enable_physical_uncorrelated_scalar_subquery = !is_distributed;
-    options.execution.enable_nlj_coordinated_fallback = !is_distributed;
+    config.options_mut().optimizer.enable_physical_uncorrelated_scalar_subquery = !is_distributed;
+    config.options_mut().execution.enable_nlj_coordinated_fallback = !is_distributed;
+    let mut early = PhysicalOptimizer::new().rules;
+    let late = early.split_off(early.iter().position(|rule| rule.name() == "EnsureRequirements").unwrap_or(0));
+    let (resources, bucketing) = (lake.resources().clone(), lake.settings().read().bucketing);
+    let planner = Planner { options: config.options().clone(), resources, bucketing, is_distributed, early, late };
+    let state = state_with(lake, now, config, vec![Arc::new(planner)])?;
     let logical = state.optimize(logical)?;
     let logical = if is_distributed { logical.transform_up(with_plain_keys)?.data } else { logical };
     let stock = DefaultPhysicalPlanner::with_extension_planners(vec![Arc::new(arrange::Extension)]);
-    let plan = futures::executor::block_on(tokio::task::unconstrained(stock.create_physical_plan(&logical, state)))?;
-    let mut early = PhysicalOptimizer::new().rules;
-    let late = early.split_off(early.iter().position(|rule| rule.name() == "EnsureRequirements").unwrap_or(0));
-    let (resources, bucketing) = (lake.resources(), lake.settings().read().bucketing);
-    Planner { options: state.config_options(), resources, bucketing, is_distributed, early, late }.optimize(plan)
+    let plan = futures::executor::block_on(tokio::task::unconstrained(stock.create_physical_plan(&logical, &state)))?;
+    Ok((plan, state.task_ctx()))
 }

@@ -134,7 +134,7 @@ fn numbers_partitions(plan: &Plan) -> Option<&ProjectionExec> {
     plan.downcast_ref::<ProjectionExec>().filter(|projection| projection.expr().iter().any(uses_id))
 }
 
-impl Planner<'_> {
+impl Planner {
     /// The plan with its partitions fixed, if it is an arrangement, or filters and projections over one.
     pub(super) fn arranged(&self, plan: &Plan) -> Result<Option<Plan>> {
         let sealed = |inner: Plan| match as_operator::<Coalesce>(&inner) {
@@ -147,7 +147,7 @@ impl Planner<'_> {
     fn keeping_partitions(&self, plan: &Plan) -> Result<Option<Plan>> {
         if let Some((node, Pending(arrangement, keys))) = as_operator(plan) {
             let input =
-                self.keeping_partitions(&node.inputs[0])?.map_or_else(|| self.optimize(node.inputs[0].clone()), Ok)?;
+                self.keeping_partitions(&node.inputs[0])?.map_or_else(|| self.plan(node.inputs[0].clone()), Ok)?;
             return self.arrange(input, arrangement, keys).map(Some);
         }
         if !plan.is::<ProjectionExec>() && !plan.is::<FilterExec>() {
@@ -157,7 +157,7 @@ impl Planner<'_> {
         let Some(projection) = numbers_partitions(plan) else {
             return input.map(|input| with_inputs(plan, vec![input])).transpose();
         };
-        let input = input.map_or_else(|| self.optimize(projection.input().clone()), Ok)?;
+        let input = input.map_or_else(|| self.plan(projection.input().clone()), Ok)?;
         let columns = projection.expr().iter().map(|column| (column.expr.clone(), column.alias.clone())).collect();
         Ok(Some(Node::new(Numbered(columns), vec![input.clone()], plan.schema(), exec::partitions(&input)).plan()))
     }

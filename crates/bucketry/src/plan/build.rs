@@ -69,7 +69,7 @@ fn like_join(join: &HashJoinExec, plan: Plan) -> Result<Plan> {
     Ok(Arc::new(ProjectionExec::try_new(columns, plan)?))
 }
 
-impl Planner<'_> {
+impl Planner {
     pub(super) fn rewrite(&self, plan: &Plan) -> Result<Plan> {
         if let Some(arranged) = self.arranged(plan)? {
             return Ok(arranged);
