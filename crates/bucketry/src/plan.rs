@@ -183,6 +183,6 @@ pub fn physical(
     let logical = state.optimize(logical)?;
     let logical = if is_distributed { logical.transform_up(with_plain_keys)?.data } else { logical };
     let stock = DefaultPhysicalPlanner::with_extension_planners(vec![Arc::new(arrange::Extension)]);
-    let plan = futures::executor::block_on(tokio::task::unconstrained(stock.create_physical_plan(&logical, &state)))?;
+    let plan = pollster::block_on(tokio::task::unconstrained(stock.create_physical_plan(&logical, &state)))?;
     Ok((plan, state.task_ctx()))
 }

@@ -42,7 +42,7 @@ impl<T: Clone + Send + 'static> Pending<T> {
         let (task, handle) = async { if let Some(fault) = fault { Err(fault) } else { work.await } }.remote_handle();
         match runtime {
             Ok(runtime) => drop(runtime.spawn(task)),
-            Err(_) => futures::executor::block_on(task),
+            Err(_) => pollster::block_on(task),
         }
         Self(handle.shared())
     }
@@ -52,7 +52,7 @@ impl<T: Clone + Send + 'static> Pending<T> {
     }
 
     pub fn wait(&self) -> Result<T> {
-        futures::executor::block_on(self.0.clone())
+        pollster::block_on(self.0.clone())
     }
 }
 

@@ -5,7 +5,10 @@ use std::time::Duration;
 
 use arrow::array::RecordBatch;
 use ballista_core::client::BallistaClient;
-use ballista_core::config::{BALLISTA_CLIENT_GRPC_MAX_MESSAGE_SIZE, BALLISTA_SCHEDULER_MAX_PARTITIONS_PER_TASK};
+use ballista_core::config::{
+    BALLISTA_ADAPTIVE_PLANNER_ENABLED, BALLISTA_CLIENT_GRPC_MAX_MESSAGE_SIZE,
+    BALLISTA_SCHEDULER_MAX_PARTITIONS_PER_TASK,
+};
 use ballista_core::serde::protobuf::scheduler_grpc_client::SchedulerGrpcClient;
 use ballista_core::serde::protobuf::{
     CancelJobParams, ExecuteQueryParams, GetJobMetricsParams, KeyValuePair, PartitionLocation, RemoveSessionParams,
@@ -180,13 +183,15 @@ impl Cluster {
 
     /// Sets `id` as soon as the job has one. `None` if the job must be run again.
     async fn submit(&self, plan: Vec<u8>, id: &mut String) -> Result<Option<Vec<PartitionLocation>>> {
-        let settings =
-            [(BALLISTA_SCHEDULER_MAX_PARTITIONS_PER_TASK, 1), (BALLISTA_CLIENT_GRPC_MAX_MESSAGE_SIZE, MAX_MESSAGE)];
+        let settings = [
+            (BALLISTA_SCHEDULER_MAX_PARTITIONS_PER_TASK, 1.to_string()),
+            (BALLISTA_CLIENT_GRPC_MAX_MESSAGE_SIZE, MAX_MESSAGE.to_string()),
+            // The adaptive planner cannot run a stage again whose output was lost with its executor.
+            (BALLISTA_ADAPTIVE_PLANNER_ENABLED, false.to_string()),
+        ];
         let mut request = tonic::Request::new(ExecuteQueryParams {
             query: Some(execute_query_params::Query::PhysicalPlan(plan)),
-            settings: settings
-                .map(|(key, value)| KeyValuePair { key: key.into(), value: Some(value.to_string()) })
-                .into(),
+            settings: settings.map(|(key, value)| KeyValuePair { key: key.into(), value: Some(value) }).into(),
             session_id: uuid::Uuid::new_v4().to_string(),
             operation_id: uuid::Uuid::new_v4().to_string(),
         });

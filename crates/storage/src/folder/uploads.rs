@@ -85,7 +85,7 @@ impl Uploads {
         let bytes = Bytes::from(std::mem::take(&mut upload.buffer).into_boxed_slice());
         let weight = ((bytes.len() / 1024) as u32 + OVERHEAD).min(self.limit);
         let room = self.room.clone().acquire_many_owned(weight);
-        let room = futures::executor::block_on(tokio::task::unconstrained(room));
+        let room = pollster::block_on(tokio::task::unconstrained(room));
         if let Some(failure) = self.failure.lock().clone() {
             return Err(failure.into());
         }
