@@ -87,8 +87,8 @@ impl Spans {
     }
 }
 
-/// Appends the first `length` bytes of `source`. A copy of a fixed size is quicker than one of a short string's own,
-/// so such a string comes with the bytes after it, which are then cut off.
+/// Appends the first `length` bytes of `source`. A copy of a fixed size is quicker than a short one of any size,
+/// so a few bytes come with those after them, which are then cut off.
 #[inline]
 pub fn append(source: &[u8], length: usize, out: &mut Vec<u8>) {
     const SHORT: usize = 48;

@@ -36,17 +36,17 @@ fn unpack<T>(bytes: &[u8], width: usize, groups: &mut [[T; 8]], narrow: impl Fn(
         let (mask, mut padded) = (!u64::MAX.unbounded_shl(width as u32), [0; 80]);
         for (at, group) in groups.iter_mut().enumerate() {
             let rest = bytes.get(at * width..).unwrap_or_default();
-            let own = rest.get(..width + 16).unwrap_or_else(|| {
+            if rest.len() < width + 16 {
                 padded.fill(0);
                 padded[..rest.len()].copy_from_slice(rest);
-                &padded[..width + 16]
-            });
-            *group = std::array::from_fn(|at| {
+            }
+            let own = rest.get(..width + 16).unwrap_or(&padded[..width + 16]);
+            for (at, value) in group.iter_mut().enumerate() {
                 let (start, shift) = (at * width / 8, at * width % 8);
                 let word = |start: usize| own[start..].first_chunk().map_or(0, |word| u64::from_le_bytes(*word));
                 let high = if shift + width > 64 { word(start + 8) << (64 - shift) } else { 0 };
-                narrow((word(start) >> shift | high) & mask)
-            });
+                *value = narrow((word(start) >> shift | high) & mask);
+            }
         }
     }
     macro_rules! dispatch {

@@ -117,8 +117,10 @@ fn delta_blocks(values: &[i64], narrow: bool, out: &mut Vec<u8>) {
             .zip(&*deltas)
             .for_each(|(offset, delta)| *offset = delta.wrapping_sub(least).cast_unsigned());
         let miniblocks = offsets.as_chunks::<MINIBLOCK>().0;
-        let widths: [usize; BLOCK / MINIBLOCK] =
-            std::array::from_fn(|at| width(miniblocks[at].iter().fold(0, |all, bits| all | bits)));
+        let mut widths = [0; BLOCK / MINIBLOCK];
+        for (own, miniblock) in widths.iter_mut().zip(miniblocks) {
+            *own = width(miniblock.iter().fold(0, |all, bits| all | bits));
+        }
         zigzag(least, out);
         out.extend(widths.map(|width| width as u8));
         miniblocks.iter().zip(widths).for_each(|(miniblock, width)| pack(miniblock.as_chunks().0, width, out));

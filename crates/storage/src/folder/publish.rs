@@ -80,19 +80,24 @@ pub fn finish(folder: &Folder, record: &Record, apply_note: ApplyNote) -> Result
         .flat_map(|part| part.add.iter().map(|file| &file.path).chain(part.remove.iter().map(|file| &file.path)));
     let changed: BTreeSet<&Path> =
         paths.flat_map(|path| folders_above(Path::new(path), &folder.root)).chain([Path::new("")]).collect();
-    for path in changed.into_iter().map(|path| folder.root.join(path)).chain(folder.root.parent().map(Path::to_owned)) {
-        crate::error::if_present(disk.sync(&path))?;
-    }
+    let changed = changed.into_iter().map(|path| folder.root.join(path));
+    sync_folders(disk, changed.chain(folder.root.parent().map(Path::to_owned)).collect())?;
     record.note.iter().try_for_each(apply_note)?;
     folder.journal().mark_done(record)?;
     let staging = folder.staging().join(&record.staging);
-    // Each deletion may wait for the disk, so many go at once. Any that fails is tried again with the folder.
-    let old = walk(&staging).unwrap_or_default();
-    Resources::new((old.len() / 64).clamp(1, 16), 0).map(old.chunks(64), |paths| {
-        paths.iter().for_each(|(path, _)| _ = std::fs::remove_file(staging.join(path)));
-        Ok(())
-    })?;
+    // A deletion that fails is tried again with the folder.
+    at_once(&walk(&staging).unwrap_or_default(), |(path, _)| std::fs::remove_file(staging.join(path)).or(Ok(())))?;
     disk.remove_tree(&staging)
+}
+
+/// Runs steps that each wait for the disk, many at a time.
+fn at_once<T: Sync>(items: &[T], step: impl Fn(&T) -> Result<()> + Sync) -> Result<()> {
+    let threads = Resources::new((items.len() / 64).clamp(1, 16), 0);
+    threads.map(items.chunks(64), |items| items.iter().try_for_each(&step)).map(drop)
+}
+
+fn sync_folders(disk: &Disk, folders: Vec<PathBuf>) -> Result<()> {
+    at_once(&folders, |folder| crate::error::if_present(disk.sync(folder)).map(drop))
 }
 
 /// The folders whose entries lead to a recorded path, short of those that lead to the table too.
@@ -179,7 +184,7 @@ impl Publisher<'_> {
             }
             self.disk.link(&from, &base.join(path))?;
         }
-        folders.into_iter().try_for_each(|folder| self.disk.sync(&base.join(folder)))
+        sync_folders(self.disk, folders.into_iter().map(|folder| base.join(folder)).collect())
     }
 
     fn remove_old(&self) -> Result<()> {

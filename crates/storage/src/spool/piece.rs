@@ -5,7 +5,7 @@
 
 use bytes::Bytes;
 
-use crate::column::{Codec, Column, Kind, Spans, Values, bounds};
+use crate::column::{Codec, Column, Kind, Spans, Values, append, bounds};
 
 const BYTES: u8 = 1;
 const HAS_NULLS: u8 = 2;
@@ -23,7 +23,7 @@ impl Header {
     pub const SIZE: usize = 16;
 
     pub fn read(piece: &[u8]) -> Self {
-        let word = |at: usize| u64::from_le_bytes(std::array::from_fn(|byte| piece[at + byte]));
+        let word = |at: usize| u64::from_le_bytes(piece[at..].as_chunks().0[0]);
         Self { sequence: word(0), rows: word(8) as u32, length: (word(8) >> 32) as u32 }
     }
 }
@@ -39,8 +39,7 @@ impl Narrow {
     fn gather(values: &[i64], order: &[u32]) -> Self {
         fn pack<const WIDTH: usize>(values: &[i64], order: &[u32], base: i64) -> Vec<u8> {
             let offset = |&row: &u32| values[row as usize].wrapping_sub(base).to_le_bytes();
-            let packed: Vec<[u8; WIDTH]> =
-                order.iter().map(offset).map(|all| std::array::from_fn(|at| all[at])).collect();
+            let packed: Vec<[u8; WIDTH]> = order.iter().map(offset).map(|all| all.as_chunks().0[0]).collect();
             packed.into_flattened()
         }
         let (base, high) = bounds(values);
@@ -86,7 +85,7 @@ pub fn pack(columns: &[Column], order: &[u32], ends: &[usize], sequence: u64) ->
             if let Some(valid) = &column.valid {
                 out.extend(rows.iter().map(|&row| u8::from(valid[row as usize])));
             }
-            out.extend_from_slice(&numbers.bytes[start * numbers.width..end * numbers.width]);
+            append(&numbers.bytes[start * numbers.width..], rows.len() * numbers.width, &mut out);
             if let Values::Bytes(bytes) = &column.values {
                 rows.iter().for_each(|&row| bytes.append(row as usize, &mut out));
             }
@@ -115,7 +114,7 @@ impl<'a> Part<'a> {
     fn read(rest: &mut &'a [u8], rows: usize) -> Self {
         let mut take = |length: usize| rest.split_off(..length).unwrap_or_default();
         let head = take(10);
-        let (width, base) = (usize::from(head[1]), i64::from_le_bytes(std::array::from_fn(|at| head[2 + at])));
+        let (width, base) = (usize::from(head[1]), i64::from_le_bytes(head[2..].as_chunks().0[0]));
         let valid = (head[0] & HAS_NULLS != 0).then(|| take(rows));
         let mut part = Self { rows, valid, base, width, numbers: take(rows * width), bytes: None };
         if head[0] & BYTES != 0 {
