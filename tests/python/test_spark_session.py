@@ -156,6 +156,7 @@ UNSUPPORTED = {
     "RDD.map": lambda spark: spark.range(1).rdd.map(str),
     "GroupedData.pivot": lambda spark: spark.range(1).groupBy().pivot("id"),
     "Column.withField": lambda spark: F.col("a").withField("b", F.lit(1)),
+    "star beside an expression": lambda spark: F.struct("*", F.lit(1)),
     "functions.udf": lambda spark: F.udf(str),
     "types.VariantType": lambda spark: types.VariantType(),
     "SparkSession.readStream": lambda spark: spark.readStream,

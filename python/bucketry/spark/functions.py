@@ -13,7 +13,7 @@ from bucketry.spark import _expression
 from bucketry.spark._expression import MAYBE, NEVER, Expression, Parts, call, form
 from bucketry.spark._text import quote
 from bucketry.spark.column import Column, ColumnOrName, as_column, as_columns, as_value
-from bucketry.spark.errors import missing_from, refuse_arguments
+from bucketry.spark.errors import UnsupportedError, missing_from, refuse_arguments
 
 if TYPE_CHECKING:
     from bucketry.spark.dataframe import DataFrame
@@ -306,6 +306,8 @@ def struct(*cols: ColumnOrName | list[ColumnOrName]) -> Column:
     members = as_columns(cols)
     if builtins.all(member.reference and member.alias is None for member in members):
         return Column(call("struct", *members, nulls=NEVER))
+    if builtins.any(member.reference and member.reference.is_star for member in members):
+        raise UnsupportedError("A star beside an expression in struct", "Name each column")
     pairs: list[Expression] = []
     for at, member in enumerate(members):
         name = member.alias or (member.reference.names[-1] if member.reference else f"col{at + 1}")
