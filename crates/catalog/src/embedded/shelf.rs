@@ -112,3 +112,21 @@ impl Shelf for InStore {
         }?)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_folder_goes_with_its_drafts_but_not_with_an_entry() {
+        let warehouse = tempfile::tempdir().unwrap();
+        let (folder, entry) = (warehouse.path().join("bank"), warehouse.path().join("bank/late.json"));
+        OnDisk.create_folder(&folder).unwrap();
+        draft(&entry, b"{").unwrap().keep().unwrap();
+        assert!(OnDisk.create(&entry, b"{}".into()).unwrap());
+        assert!(OnDisk.remove_folder(&folder).is_err() && entry.exists());
+        OnDisk.set(&entry, None).unwrap();
+        OnDisk.remove_folder(&folder).unwrap();
+        assert!(!folder.exists());
+    }
+}
