@@ -79,7 +79,7 @@ impl Codec {
                 Values::Bytes(spans(&rows.try_into_binary()?)?)
             }
             (_, Kind::Text) => self.import_text(array)?,
-            _ => Values::Ints(ints(array)?),
+            _ => Values::Ints(ints(std::slice::from_ref(array))?),
         };
         // A null repeats a real value, so that it neither widens the range nor adds to a dictionary.
         if let (Some(nulls), Values::Ints(ints) | Values::Codes(ints)) = (&nulls, &mut values) {
@@ -87,6 +87,15 @@ impl Codec {
             (!nulls.inner()).set_indices().for_each(|row| ints[row] = filler);
         }
         Ok(Column { values, valid: nulls.map(|nulls| nulls.iter().collect()) })
+    }
+
+    /// Imports arrays end to end.
+    pub fn import_all(&self, arrays: &[ArrayRef]) -> Result<Column> {
+        if !matches!(self.kind, Kind::Text | Kind::Other) && arrays.iter().all(|array| array.logical_null_count() == 0)
+        {
+            return Ok(Column { values: Values::Ints(ints(arrays)?), valid: None });
+        }
+        Ok(self.concat(arrays.iter().map(|array| self.import(array)).collect::<Result<_>>()?))
     }
 
     fn import_text(&self, array: &ArrayRef) -> Result<Values> {
@@ -174,19 +183,25 @@ impl Codec {
     }
 }
 
-fn ints(array: &ArrayRef) -> Result<Vec<i64>> {
-    fn widen<T: ArrowNativeType + Into<i64>>(array: &ArrayRef) -> Vec<i64> {
-        array.to_data().buffer::<T>(0)[..array.len()].iter().map(|&value| value.into()).collect()
+fn ints(arrays: &[ArrayRef]) -> Result<Vec<i64>> {
+    fn widen<T: ArrowNativeType + Into<i64>>(array: &ArrayRef, all: &mut Vec<i64>) {
+        all.extend(array.to_data().buffer::<T>(0)[..array.len()].iter().map(|&value| value.into()));
     }
-    Ok(match (array.data_type(), array.data_type().primitive_width()) {
-        (DataType::Dictionary(_, values), _) => ints(&cast(array, values)?)?,
-        (_, Some(1)) => widen::<i8>(array),
-        (_, Some(2)) => widen::<i16>(array),
-        (_, Some(4)) => widen::<i32>(array),
-        (_, Some(8)) => widen::<i64>(array),
-        (_, Some(_)) => array.as_primitive::<Decimal128Type>().values().iter().map(|&value| value as i64).collect(),
-        (_, None) => array.as_boolean().values().iter().map(i64::from).collect(),
-    })
+    let mut all = Vec::with_capacity(arrays.iter().map(|array| array.len()).sum());
+    for array in arrays {
+        match (array.data_type(), array.data_type().primitive_width()) {
+            (DataType::Dictionary(_, values), _) => all.extend(ints(&[cast(array, values)?])?),
+            (_, Some(1)) => widen::<i8>(array, &mut all),
+            (_, Some(2)) => widen::<i16>(array, &mut all),
+            (_, Some(4)) => widen::<i32>(array, &mut all),
+            (_, Some(8)) => widen::<i64>(array, &mut all),
+            (_, Some(_)) => {
+                all.extend(array.as_primitive::<Decimal128Type>().values().iter().map(|&value| value as i64))
+            }
+            (_, None) => all.extend(array.as_boolean().values().iter().map(i64::from)),
+        }
+    }
+    Ok(all)
 }
 
 fn spans(array: &dyn Array) -> Result<Spans> {

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use arrow::array::ArrayRef;
+
 use super::Job;
 use crate::Result;
 use crate::column::{Column, Kind};
@@ -41,10 +43,7 @@ pub fn encode(job: &Job, chunk: &Chunk, first_row: usize, cell: (u64, usize)) ->
             )
         }
         Chunk::Read(batches) => {
-            let column = |at: usize| {
-                let parts = batches.iter().map(|batch| codecs[at].import(&batch.columns[at]));
-                Ok(codecs[at].concat(parts.collect::<Result<_>>()?))
-            };
+            let column = |at: usize| codecs[at].import_all(&arrays(batches, at));
             let bytes = batches
                 .iter()
                 .flat_map(|batch| &batch.columns)
@@ -60,6 +59,10 @@ pub fn encode(job: &Job, chunk: &Chunk, first_row: usize, cell: (u64, usize)) ->
             )
         }
     }
+}
+
+fn arrays(batches: &[Batch], column: usize) -> Vec<ArrayRef> {
+    batches.iter().map(|batch| batch.columns[column].clone()).collect()
 }
 
 type Columns<'a> = &'a dyn Fn(usize) -> Result<Column>;
@@ -83,8 +86,7 @@ fn encode_columns(
                 && group.rows == rows
                 && !batches.is_empty()
             {
-                let arrays: Vec<_> = batches.iter().map(|batch| batch.columns[index].clone()).collect();
-                job.encoder.encode_arrays(index, &arrays, group)?;
+                job.encoder.encode_arrays(index, &arrays(batches, index), group)?;
                 continue;
             }
             let column = columns(index)?;
