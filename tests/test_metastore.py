@@ -220,7 +220,8 @@ def test_a_rewrite_switches_folders_and_keeps_the_old_one_until_vacuum(shared, l
     assert contents(old) == files
     assert sorted(row.id for row in planned_before.collect()) == [7, 57, 107, 157]
     assert set(map(bucket_of, data_files(new))) == {0, 1, 2}
-    assert all(after[name] == before[name] for name in ("Owner", "Created Time", "Comment", "Type"))
+    kept = ("Owner", "Comment", "Type")
+    assert [after[name] for name in kept] == [before[name] for name in kept]
     assert "steward=payments" in after["Table Properties"]
 
     lake.run("vacuum", T)

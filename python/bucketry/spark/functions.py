@@ -307,7 +307,7 @@ def struct(*cols: ColumnOrName | list[ColumnOrName]) -> Column:
     if builtins.all(member.reference and member.alias is None for member in members):
         return Column(call("struct", *members, nulls=NEVER))
     if builtins.any(member.reference and member.reference.is_star for member in members):
-        raise UnsupportedError("A star beside an expression in struct", "Name each column")
+        raise UnsupportedError("A star beside an expression in struct", "Name each column.")
     pairs: list[Expression] = []
     for at, member in enumerate(members):
         name = member.alias or (member.reference.names[-1] if member.reference else f"col{at + 1}")
