@@ -102,6 +102,17 @@ def test_spark_gets_every_value(spark, rows, written, codec, tmp_path):
     assert differing_columns(pq.read_table(tmp_path / "copy"), rows) == []
 
 
+@pytest.mark.parametrize("version", ["v1", "v2"])
+@pytest.mark.parametrize("legacy", ["true", "false"])
+def test_we_get_every_value_that_spark_wrote(spark, lake, rows, written, version, legacy):
+    spark.conf.set("spark.sql.parquet.writeLegacyFormat", legacy)
+    theirs = spark.read.parquet(str(written("snappy"))).repartition(3).write
+    theirs.option("parquet.writer.version", version).parquet(str(lake.root / "theirs"))
+    spark.conf.unset("spark.sql.parquet.writeLegacyFormat")
+    lake.write(lake.root / "theirs", "ours")
+    assert differing_columns(read_files(lake.files("ours")), rows) == []
+
+
 def test_every_value_survives_our_own_reader_buckets_and_a_sort(module_lake, rows, written):
     module_lake.write(
         written("snappy"), "again", "--bucket-by", "word_n", "--buckets", 3, "--sort-by", "float64_few_n,text"
@@ -123,6 +134,19 @@ def test_statistics_bound_the_values_and_count_the_nulls(module_lake, rows, writ
 def test_filters_pushed_down_by_spark_give_the_right_rows(spark, written, filters):
     spark.read.parquet(str(written("snappy"))).createOrReplaceTempView("every_type")
     assert by_condition(filters, spark.sql(counting(filters, "every_type")).collect()) == filters
+
+
+def test_filters_on_a_struct_s_members_give_the_right_rows(spark, rows, written):
+    values = [row and row["int32_rising"] for row in rows["all"].to_pylist()]
+    pivot, member = max(filter(None, values)) - 50, "t.all.int32_rising"
+    expected = {
+        f"{member} IS NULL": values.count(None),
+        f"{member} > {pivot}": sum(value is not None and value > pivot for value in values),
+    }
+    spark.read.parquet(str(written("snappy"))).createOrReplaceTempView("t")
+    assert by_condition(expected, spark.sql(counting(expected, "t")).collect()) == expected
+    found = duckdb.sql(counting(expected, f"'{written('snappy')}/*.parquet' t")).fetchall()
+    assert by_condition(expected, found) == expected
 
 
 def test_filters_pushed_down_by_duckdb_give_the_right_rows(written, filters):

@@ -45,6 +45,7 @@ def flat_columns(rng: np.random.Generator) -> dict[str, pa.Array]:
         unscaled = [most, -most, *(most // divisor for divisor in rng.integers(2, 10**6, ROWS - 2).tolist())]
         columns[f"decimal{precision}"] = pa.array([Decimal(f"{n}E-2") for n in unscaled], pa.decimal128(precision, 2))
     micros = rng.integers(-62135596800 * 10**6, 253402300800 * 10**6, ROWS)
+    columns["decimal25_few"] = pa.array([Decimal(n) for n in rng.integers(-3, 3, ROWS).tolist()], pa.decimal128(25, 2))
     words = ["", "a", "é", "😀" * 30, "\U0010ffff" * 20, "z" * 200]
     return columns | {
         "flag": pa.array(rng.random(ROWS) < 0.5),
@@ -61,6 +62,14 @@ def flat_columns(rng: np.random.Generator) -> dict[str, pa.Array]:
     }
 
 
+def listed(rng: np.random.Generator, values: pa.Array) -> pa.Array:
+    """`ROWS` lists that share out the values. Many are empty or null, and one is longer than a page."""
+    ends = np.sort(rng.integers(0, len(values) // 2, ROWS + 1))
+    ends[ROWS // 2 :] += len(values) // 2
+    is_null = (np.diff(ends) == 0) & (rng.random(ROWS) < 0.5)
+    return pa.ListArray.from_arrays(ends.astype(np.int32), values, mask=pa.array(is_null))
+
+
 def every_type() -> pa.Table:
     """Each flat column comes twice: whole, and as `<name>_n` with scattered nulls and a page of nothing else."""
     rng = np.random.default_rng(0)
@@ -73,6 +82,10 @@ def every_type() -> pa.Table:
     }
     nothing = {"no_text": pa.nulls(ROWS, pa.string()), "no_number": pa.nulls(ROWS, pa.int64())}
     gapped = {f"{name}_n": values.take(with_gaps) for name, values in flat.items()}
+    leaves = ("int32_rising", "int64_random", "int8_few", "decimal9", "decimal38", "flag", "instant", "word", "text")
+    nested |= {f"{name}_list": listed(rng, gapped[f"{name}_n"]) for name in leaves}
+    nested["all"] = pa.StructArray.from_arrays([gapped[f"{n}_n"] for n in leaves], leaves, mask=pa.array(rows % 7 == 0))
+    nested["deep"] = listed(rng, listed(rng, nested["all"]))
     return pa.table({"id": rows} | flat | gapped | nested | nothing)
 
 

@@ -1,13 +1,15 @@
-//! The writer's own form of a column: whole numbers, dictionary codes or byte strings.
+//! The writer's own form of a column: whole numbers, dictionary codes, byte strings, or spans of other columns.
 //!
-//! Every type is one of the three, so scatter, spill, sort and encode are each written for three cases.
+//! Every type is one of these, so scatter, spill, sort and encode are each written for four cases.
 
 mod codec;
 mod dictionary;
+mod nested;
 
 use arrow::buffer::Buffer;
-pub use codec::{Codec, Kind};
+pub use codec::{Codec, Kind, long_decimal};
 pub use dictionary::Distinct;
+pub use nested::{Nested, child_fields};
 
 /// Byte strings as (start, length) in one buffer, so that reordering them copies no bytes.
 #[derive(Clone, Default)]
@@ -120,6 +122,7 @@ pub enum Values {
     /// Positions in the dictionary of the column's [`Codec`].
     Codes(Vec<i64>),
     Bytes(Spans),
+    Nested(Nested),
 }
 
 #[derive(Clone)]
@@ -134,28 +137,35 @@ impl Column {
         match &self.values {
             Values::Ints(values) | Values::Codes(values) => values.len(),
             Values::Bytes(spans) => spans.len(),
+            Values::Nested(nested) => nested.spans.len(),
         }
     }
 
     /// The bytes that the values take, not counting a buffer that they only point into.
     pub fn memory(&self) -> usize {
-        let strings = match &self.values {
+        let held = match &self.values {
             Values::Bytes(bytes) => bytes.spans.iter().map(|span| span.1 as usize).sum(),
+            Values::Nested(nested) => nested.children.iter().map(Self::memory).sum(),
             _ => 0,
         };
-        8 * self.len() + strings
+        8 * self.len() + held
     }
 
     pub fn is_valid(&self, row: usize) -> bool {
         self.valid.as_ref().is_none_or(|valid| valid[row])
     }
 
-    /// Lets go of the bytes that no row points to.
-    pub fn compacted(mut self) -> Self {
-        if let Values::Bytes(bytes) = &mut self.values {
-            *bytes = Spans::concat(std::iter::once(&*bytes));
-        }
-        self
+    /// Lets go of the bytes and elements that no row points to.
+    pub fn compacted(self) -> Self {
+        let values = match self.values {
+            Values::Bytes(bytes) => Values::Bytes(Spans::concat(std::iter::once(&bytes))),
+            Values::Nested(nested) => {
+                let children = nested.clone().into_children().into_iter().map(Self::compacted).collect();
+                Values::Nested(Nested::of_counts(nested.spans.iter().map(|span| span.1), children))
+            }
+            numbers => numbers,
+        };
+        Self { values, ..self }
     }
 
     pub fn slice(&self, rows: std::ops::Range<usize>) -> Self {
@@ -163,6 +173,9 @@ impl Column {
             Values::Ints(values) => Values::Ints(values[rows.clone()].to_vec()),
             Values::Codes(codes) => Values::Codes(codes[rows.clone()].to_vec()),
             Values::Bytes(bytes) => Values::Bytes(bytes.pick(rows.clone())),
+            Values::Nested(Nested { spans, children }) => {
+                Values::Nested(Nested { spans: spans[rows.clone()].to_vec(), children: children.clone() })
+            }
         };
         Self { values, valid: self.valid.as_ref().map(|valid| valid[rows].to_vec()) }
     }
@@ -174,6 +187,9 @@ impl Column {
             Values::Bytes(bytes) => {
                 Values::Bytes(Spans { data: bytes.data.clone(), spans: gather(&bytes.spans, rows) })
             }
+            Values::Nested(Nested { spans, children }) => {
+                Values::Nested(Nested { spans: gather(spans, rows), children: children.clone() })
+            }
         };
         Self { values, valid: self.valid.as_ref().map(|valid| gather(valid, rows)) }
     }
@@ -181,6 +197,11 @@ impl Column {
 
 pub fn gather<T: Copy>(values: &[T], rows: &[u32]) -> Vec<T> {
     rows.iter().map(|&row| values[row as usize]).collect()
+}
+
+/// How many of the bytes are `wanted`.
+pub fn count(bytes: &[u8], wanted: u8) -> usize {
+    memchr::memchr_iter(wanted, bytes).count()
 }
 
 /// The least and greatest value, or zeros if there is none.

@@ -1,43 +1,44 @@
 //! Columns to Parquet column chunks.
 //!
-//! Flat types have an encoder of their own, which takes dictionary codes as they come. The parquet crate encodes
-//! nested types and long decimals, and writes the structure of every file.
+//! The encoder takes dictionary codes as they come. The parquet crate writes the structure of every file.
 
 mod bits;
 mod copy;
-mod flat;
+mod leaf;
+mod levels;
 mod pages;
 mod sink;
 
 use std::io::Write;
-use std::sync::Arc;
 
-use arrow::array::ArrayRef;
 use arrow::datatypes::{DataType, Fields, Schema};
-use bucketry_layout::{Compression, types};
+use bucketry_layout::{Compression, refuse, types};
 use bytes::Bytes;
+use levels::Levels;
 pub use pages::Compressor;
 use pages::Pages;
 use parquet::arrow::ArrowSchemaConverter;
-use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowRowGroupWriterFactory, compute_leaves};
-use parquet::basic::{LogicalType, Repetition, Type as Physical};
 use parquet::column::writer::ColumnCloseResult;
 use parquet::file::metadata::SortingColumn;
 use parquet::file::properties::{WriterProperties, WriterPropertiesPtr};
 use parquet::file::writer::SerializedFileWriter;
-use parquet::schema::types::{SchemaDescriptor, Type, TypePtr};
+use parquet::schema::types::SchemaDescriptor;
 pub use sink::Sink;
 
 use crate::Result;
-use crate::column::{Codec, Column, Kind, Values};
+use crate::column::{Codec, Column, Kind, Nested, Spans, Values, child_fields};
 use crate::parquet_file::{CREATED_BY, Handle};
 
 /// One encoded leaf column of a row group.
-pub enum Chunk {
-    Flat(Bytes, ColumnCloseResult),
-    Nested(ArrowColumnChunk),
-    /// It lies in another file.
-    Copied(Handle, ColumnCloseResult),
+pub struct Chunk {
+    pages: Stored,
+    close: ColumnCloseResult,
+}
+
+enum Stored {
+    Here(Bytes),
+    /// In another file.
+    Elsewhere(Handle),
 }
 
 #[derive(Default)]
@@ -49,13 +50,13 @@ pub struct RowGroup {
 impl RowGroup {
     /// The size of the pages.
     pub fn bytes(&self) -> u64 {
-        self.chunks.iter().map(|chunk| chunk.close().bytes_written).sum()
+        self.chunks.iter().map(|chunk| chunk.close.bytes_written).sum()
     }
 
     /// About what the row group adds to the footer and the page index.
     pub fn footer_bytes(&self) -> u64 {
         let chunk = |chunk: &Chunk| {
-            let ColumnCloseResult { metadata, offset_index, .. } = chunk.close();
+            let ColumnCloseResult { metadata, offset_index, .. } = &chunk.close;
             let bounds = metadata
                 .statistics()
                 .iter()
@@ -72,34 +73,20 @@ impl RowGroup {
 
     /// Leaves the page index out. The parquet crate needs one for every chunk of a file, or for none.
     pub fn drop_page_index(&mut self) {
-        for chunk in &mut self.chunks {
-            let close = match chunk {
-                Chunk::Flat(_, close) | Chunk::Copied(_, close) => close,
-                Chunk::Nested(chunk) => chunk.close_mut(),
-            };
+        for Chunk { close, .. } in &mut self.chunks {
             (close.column_index, close.offset_index) = (None, None);
         }
     }
 
     pub fn append_to<W: Write + Send>(self, file: &mut SerializedFileWriter<W>) -> parquet::errors::Result<()> {
         let mut group = file.next_row_group()?;
-        for chunk in self.chunks {
-            match chunk {
-                Chunk::Flat(bytes, close) => group.append_column(&bytes, close)?,
-                Chunk::Copied(file, close) => group.append_column(&file, close)?,
-                Chunk::Nested(chunk) => chunk.append_to_row_group(&mut group)?,
+        for Chunk { pages, close } in self.chunks {
+            match pages {
+                Stored::Here(bytes) => group.append_column(&bytes, close)?,
+                Stored::Elsewhere(file) => group.append_column(&file, close)?,
             }
         }
         group.close().map(drop)
-    }
-}
-
-impl Chunk {
-    fn close(&self) -> &ColumnCloseResult {
-        match self {
-            Self::Flat(_, close) | Self::Copied(_, close) => close,
-            Self::Nested(chunk) => chunk.close(),
-        }
     }
 }
 
@@ -110,51 +97,33 @@ pub struct Encoder {
     pub compression: Compression,
     schema: SchemaDescriptor,
     properties: WriterPropertiesPtr,
-    /// For each column, its first leaf, and the parquet crate's encoder if it needs that.
-    leaves: Vec<(usize, Option<ArrowRowGroupWriterFactory>)>,
 }
 
 impl Encoder {
     pub fn new(fields: Fields, sort_by: &[usize], compression: Compression) -> Result<Self> {
         let codecs = fields.iter().map(|field| Codec::new(field.data_type())).collect::<Result<Vec<_>>>()?;
-        let builder = WriterProperties::builder()
-            .set_compression(pages::parquet_codec(compression))
-            .set_created_by(CREATED_BY.into());
-        let (mut columns, mut leaves, mut next_leaf) = (Vec::new(), Vec::new(), 0);
-        for (field, codec) in fields.iter().zip(&codecs) {
-            let alone = Arc::new(Schema::new([types::field(field.name(), stored_type(field.data_type()))]));
-            let root = ArrowSchemaConverter::new().convert(&alone)?;
-            let mut column = root.root_schema().get_fields()[0].clone();
-            let mut factory = None;
-            if codec.kind == Kind::Other {
-                let file =
-                    SerializedFileWriter::new(std::io::sink(), root.root_schema_ptr(), builder.clone().build().into())?;
-                factory = Some(ArrowRowGroupWriterFactory::try_new(&file, alone)?);
-            } else if let DataType::Decimal128(precision, scale) = field.data_type() {
-                column = short_decimal(field.name(), codec.kind, *precision, *scale)?;
-            }
-            columns.push(column);
-            leaves.push((next_leaf, factory));
-            next_leaf += root.num_columns();
-        }
+        let stored = fields.iter().map(|field| types::field(field.name(), stored_type(field.data_type())));
+        let stored = Schema::new(stored.collect::<Fields>());
+        let schema = ArrowSchemaConverter::new().schema_root("spark_schema").convert(&stored)?;
         // Readers would take floats and nested values to be in Parquet's order, which is not Spark's.
         let declared =
-            sort_by.iter().take_while(|&&at| !matches!(codecs[at].kind, Kind::Float | Kind::Double | Kind::Other));
+            sort_by.iter().take_while(|&&at| !matches!(codecs[at].kind, Kind::Float | Kind::Double | Kind::Nested));
         let sorting: Vec<_> = declared
-            .map(|&at| SortingColumn { column_idx: leaves[at].0 as i32, descending: false, nulls_first: true })
+            .filter_map(|&at| (at..schema.num_columns()).find(|&leaf| schema.get_column_root_idx(leaf) == at))
+            .map(|leaf| SortingColumn { column_idx: leaf as i32, descending: false, nulls_first: true })
             .collect();
-        let properties =
-            builder.set_sorting_columns(Some(sorting).filter(|sorting| !sorting.is_empty())).build().into();
-        let schema =
-            SchemaDescriptor::new(Type::group_type_builder("spark_schema").with_fields(columns).build()?.into());
-        Ok(Self { fields, codecs, compression, schema, properties, leaves })
+        let properties = WriterProperties::builder()
+            .set_compression(pages::parquet_codec(compression))
+            .set_created_by(CREATED_BY.into())
+            .set_sorting_columns(Some(sorting).filter(|sorting| !sorting.is_empty()));
+        Ok(Self { fields, codecs, compression, schema, properties: properties.build().into() })
     }
 
     pub fn start_file<W: Write + Send>(&self, out: W) -> parquet::errors::Result<SerializedFileWriter<Sink<W>>> {
         SerializedFileWriter::new(Sink::new(out), self.schema.root_schema_ptr(), self.properties.clone())
     }
 
-    /// Encodes the column at `index` and adds it to a row group.
+    /// Encodes the column at `index` and adds it to a row group, which has the columns before it.
     pub fn encode(
         &self,
         index: usize,
@@ -162,46 +131,56 @@ impl Encoder {
         compressor: &mut Compressor,
         group: &mut RowGroup,
     ) -> Result<()> {
-        let (codec, (leaf, _)) = (&self.codecs[index], &self.leaves[index]);
-        if codec.kind == Kind::Other {
-            return self.encode_arrays(index, &[codec.export(&column)?], group);
-        }
-        let (count, Column { mut values, valid }) = (column.len(), column);
-        if let Some(valid) = &valid {
-            match &mut values {
-                Values::Ints(values) | Values::Codes(values) => drop_nulls(values, valid),
-                Values::Bytes(bytes) => drop_nulls(&mut bytes.spans, valid),
-            }
-        }
-        let (rows, dictionary) = (flat::Rows { count, valid: valid.as_deref() }, codec.dictionary());
-        let mut pages = Pages::new(self.schema.column(*leaf), compressor);
-        match &values {
-            Values::Ints(values) => flat::numbers(&mut pages, rows, values, codec.kind)?,
-            Values::Codes(codes) => flat::codes(&mut pages, rows, codes, &dictionary)?,
-            Values::Bytes(bytes) => flat::bytes(&mut pages, rows, bytes)?,
-        }
-        let (bytes, close) = pages.finish(self.compression)?;
-        group.chunks.push(Chunk::Flat(bytes, close));
-        Ok(())
+        let levels = Levels::of_rows(column.len());
+        self.encode_field(&self.codecs[index], true, column, levels, compressor, group)
+            .map_err(|cause| cause.within(format_args!("column '{}'", self.fields[index].name())))
     }
 
-    /// Likewise for a column of [`Kind::Other`] that is still in Arrow's form.
-    pub fn encode_arrays(&self, index: usize, arrays: &[ArrayRef], group: &mut RowGroup) -> Result<()> {
-        let stored = types::field(self.fields[index].name(), stored_type(self.fields[index].data_type()));
-        let mut writers = self.leaves[index]
-            .1
-            .as_ref()
-            .map(|factory| factory.create_column_writers(0))
-            .transpose()?
-            .unwrap_or_default();
-        for array in arrays {
-            let leaves = compute_leaves(&stored, &types::conform(array, stored.data_type())?)?;
-            writers.iter_mut().zip(leaves).try_for_each(|(writer, leaf)| writer.write(&leaf))?;
+    /// `column` has a row for each slot of `levels` that reaches it.
+    fn encode_field(
+        &self,
+        codec: &Codec,
+        is_optional: bool,
+        Column { mut values, valid }: Column,
+        mut levels: Levels,
+        compressor: &mut Compressor,
+        group: &mut RowGroup,
+    ) -> Result<()> {
+        let valid = valid.filter(|valid| valid.contains(&false));
+        if let Some(valid) = &valid {
+            match &mut values {
+                _ if !is_optional => refuse!("the key of a map is null"),
+                Values::Ints(values) | Values::Codes(values) => drop_nulls(values, valid),
+                Values::Bytes(Spans { spans, .. }) | Values::Nested(Nested { spans, .. }) => drop_nulls(spans, valid),
+            }
         }
-        writers
-            .into_iter()
-            .try_for_each(|writer| writer.close().map(|chunk| group.chunks.push(Chunk::Nested(chunk))))
-            .map_err(Into::into)
+        if is_optional {
+            levels.enter_optional(valid);
+        }
+        if let Values::Nested(nested) = values {
+            if !matches!(codec.data_type, DataType::Struct(_)) {
+                levels.enter_lists(&nested.spans);
+            }
+            let (fields, levels) = (child_fields(&codec.data_type), std::iter::repeat_n(levels, codec.children.len()));
+            let children = nested.into_children().into_iter().zip(levels);
+            return fields.iter().zip(&codec.children).zip(children).try_for_each(
+                |((field, codec), (child, levels))| {
+                    self.encode_field(codec, field.is_nullable(), child, levels, compressor, group)
+                },
+            );
+        }
+        let dictionary = codec.dictionary();
+        let mut pages = Pages::new(self.schema.column(group.chunks.len()), compressor);
+        match (&values, codec.kind) {
+            (Values::Ints(values), kind) => leaf::numbers(&mut pages, &levels, values, kind)?,
+            (Values::Codes(codes), _) => leaf::codes(&mut pages, &levels, codes, &dictionary)?,
+            (Values::Bytes(bytes), Kind::Text) => leaf::bytes(&mut pages, &levels, bytes)?,
+            (Values::Bytes(bytes), Kind::LongDecimal) => leaf::decimals(&mut pages, &levels, bytes)?,
+            _ => refuse!("Spark has no type that stores {}", codec.data_type),
+        }
+        let (bytes, close) = pages.finish(self.compression)?;
+        group.chunks.push(Chunk { pages: Stored::Here(bytes), close });
+        Ok(())
     }
 
     /// Whether Spark needs its own schema in the footer to tell some column's type.
@@ -226,14 +205,4 @@ pub fn stored_type(data_type: &DataType) -> DataType {
         DataType::Duration(_) => DataType::Int64,
         other => other.clone(),
     })
-}
-
-fn short_decimal(name: &str, kind: Kind, precision: u8, scale: i8) -> parquet::errors::Result<TypePtr> {
-    let builder =
-        Type::primitive_type_builder(name, if kind == Kind::Int32 { Physical::INT32 } else { Physical::INT64 })
-            .with_repetition(Repetition::OPTIONAL)
-            .with_logical_type(Some(LogicalType::decimal(scale.into(), precision.into())))
-            .with_precision(precision.into())
-            .with_scale(scale.into());
-    builder.build().map(Arc::new)
 }

@@ -23,7 +23,7 @@ impl<'a> Key<'a> {
     pub fn new(column: &'a Column, codec: &Codec) -> Self {
         let values = match &column.values {
             Values::Ints(bits) if matches!(codec.kind, Kind::Float | Kind::Double) => {
-                KeyValues::Numbers(bits.iter().filter_map(|&bits| codec.kind.float(bits)).map(float_rank).collect())
+                KeyValues::Numbers(bits.iter().map(|&bits| codec.kind.rank(bits)).collect())
             }
             Values::Ints(values) => KeyValues::Numbers(values.into()),
             other => KeyValues::Bytes(codec.bytes(other)),
@@ -56,11 +56,6 @@ impl<'a> Key<'a> {
             KeyValues::Bytes(spans) => spans.prefix(row, 0),
         }
     }
-}
-
-fn float_rank(value: f64) -> i64 {
-    let bits = if value.is_nan() { i64::MAX } else { (value + 0.0).to_bits().cast_signed() };
-    if bits < 0 { bits ^ i64::MAX } else { bits }
 }
 
 /// Compares row `left_row` of `left` with row `right_row` of `right`.

@@ -218,7 +218,7 @@ pub fn is_small_dictionary(chunk: &ColumnChunkMetaData) -> bool {
         }
 }
 
-fn retyped(field: &Field, data_type: DataType) -> FieldRef {
+pub(crate) fn retyped(field: &Field, data_type: DataType) -> FieldRef {
     Arc::new(field.clone().with_data_type(data_type))
 }
 

@@ -64,8 +64,8 @@ fn runs(cell: Cell) -> Result<Vec<Cell>> {
 
 fn unpack(run: &Cell, codecs: &[Codec], columns: &[usize]) -> Result<Batch> {
     let extents = run.load()?;
-    let pieces = Unpacker::new(&extents, codecs.len());
-    let columns = columns.iter().map(|&at| codecs[at].export(&pieces.column(at, &codecs[at])));
+    let pieces = Unpacker::new(&extents, codecs);
+    let columns = columns.iter().map(|&at| codecs[at].export(&pieces.column(at)));
     Ok(Batch { columns: columns.collect::<Result<Vec<ArrayRef>>>()?, rows: pieces.rows })
 }
 

@@ -38,13 +38,19 @@ enum Place {
 #[derive(Clone)]
 pub struct Extent {
     place: Place,
-    pub bytes: usize,
-    pub rows: usize,
+    length: usize,
+    /// As [`Header::weight`].
+    bytes: usize,
+    rows: usize,
 }
 
 impl Extent {
+    fn of(header: Header, place: Place) -> Self {
+        Self { place, length: header.length as usize, bytes: header.weight(), rows: header.rows as usize }
+    }
+
     pub fn load(&self) -> Result<Bytes> {
-        self.read(0, self.bytes)
+        self.read(0, self.length)
     }
 
     fn read(&self, start: usize, length: usize) -> Result<Bytes> {
@@ -89,16 +95,13 @@ impl Cell {
         let mut pieces = Vec::new();
         for extent in &self.extents {
             let mut start = 0;
-            while start < extent.bytes {
+            while start < extent.length {
                 let header = Header::read(&extent.read(start, Header::SIZE)?);
                 let place = match &extent.place {
                     Place::Disk { file, offset } => Place::Disk { file: file.clone(), offset: offset + start as u64 },
                     whole => whole.clone(),
                 };
-                pieces.push((
-                    header.sequence,
-                    Extent { place, bytes: header.length as usize, rows: header.rows as usize },
-                ));
+                pieces.push((header.sequence, Extent::of(header, place)));
                 start += header.length as usize;
             }
         }
@@ -140,14 +143,14 @@ impl Filler {
     pub fn scatter(&mut self, columns: &[Column], cells: &[u64], sequence: u64, budget: &Budget) -> Result<()> {
         let mut rows: Vec<u32> = (0..cells.len() as u32).collect();
         order::sort_by_number(&mut rows, |row| cells[row]);
-        let (mut ends, mut end) = (Vec::new(), 0);
+        let (mut limits, mut end) = (vec![0], 0);
         while let Some(&first) = rows.get(end) {
             end += rows[end..].partition_point(|&row| cells[row as usize] == cells[first as usize]);
-            ends.push(end);
+            limits.push(end);
         }
-        for (piece, end) in piece::pack(columns, &rows, &ends, sequence).into_iter().zip(ends) {
+        for (piece, &start) in piece::pack(columns, &rows, &limits, sequence).into_iter().zip(&limits) {
             self.held_bytes += piece.len() + PIECE_OVERHEAD;
-            self.held.entry(cells[rows[end - 1] as usize]).or_default().push(piece);
+            self.held.entry(cells[rows[start] as usize]).or_default().push(piece);
         }
         if self.held_bytes > budget.bytes { self.spill(budget) } else { Ok(()) }
     }
@@ -160,7 +163,7 @@ impl Filler {
     pub fn largest_cell(&self) -> (usize, usize) {
         let mut sizes = HashMap::<u64, (usize, usize)>::new();
         let held = self.held.iter().flat_map(|(cell, pieces)| {
-            pieces.iter().map(|piece| (*cell, piece.len(), Header::read(piece).rows as usize))
+            pieces.iter().map(|piece| Header::read(piece)).map(|header| (*cell, header.weight(), header.rows as usize))
         });
         for (cell, bytes, rows) in
             held.chain(self.spilled.iter().map(|(cell, extent)| (*cell, extent.bytes, extent.rows)))
@@ -191,13 +194,14 @@ impl Filler {
             let mut out = BufWriter::with_capacity(1 << 18, &file.file);
             for (cell, pieces) in cells {
                 pieces.iter().try_for_each(|piece| out.write_all(piece))?;
-                let bytes = pieces.iter().map(Bytes::len).sum();
-                let rows = pieces.iter().map(|piece| Header::read(piece).rows as usize).sum();
-                self.spilled.push((
-                    cell,
-                    Extent { place: Place::Disk { file: file.clone(), offset: self.file_size }, bytes, rows },
-                ));
-                self.file_size += bytes as u64;
+                let place = Place::Disk { file: file.clone(), offset: self.file_size };
+                let mut all = Extent { place, length: 0, bytes: 0, rows: 0 };
+                for header in pieces.iter().map(|piece| Header::read(piece)) {
+                    all.length += header.length as usize;
+                    (all.bytes, all.rows) = (all.bytes + header.weight(), all.rows + header.rows as usize);
+                }
+                self.file_size += all.length as u64;
+                self.spilled.push((cell, all));
             }
             out.flush()?;
             drop(out);
@@ -215,11 +219,7 @@ impl Filler {
                 cells.entry(cell).or_default().extents.push(extent);
             }
             for (cell, pieces) in filler.held {
-                let extent = |piece: Bytes| Extent {
-                    bytes: piece.len(),
-                    rows: Header::read(&piece).rows as usize,
-                    place: Place::Memory(piece),
-                };
+                let extent = |piece: Bytes| Extent::of(Header::read(&piece), Place::Memory(piece));
                 cells.entry(cell).or_default().extents.extend(pieces.into_iter().map(extent));
             }
         }

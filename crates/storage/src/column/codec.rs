@@ -3,14 +3,14 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayData, ArrayRef, AsArray, BooleanArray, make_array};
+use arrow::array::{Array, ArrayData, ArrayRef, AsArray, BooleanArray, Decimal128Array, make_array};
 use arrow::buffer::{Buffer, NullBuffer};
 use arrow::compute::cast;
 use arrow::datatypes::{ArrowNativeType, DataType, Decimal128Type, IntervalUnit};
 use arrow::row::{RowConverter, SortField};
 
 use super::dictionary::{Dictionary, MAX_ENTRIES};
-use super::{Column, Distinct, Spans, Values, gather};
+use super::{Column, Distinct, Nested, Spans, Values, child_fields, gather};
 use crate::Result;
 
 /// How a type is held, ordered and encoded.
@@ -22,7 +22,10 @@ pub enum Kind {
     Float,
     Double,
     Text,
-    /// Nested values and long decimals, as bytes of Arrow's row format, which order like the values.
+    /// Of over 18 digits, as the bytes that [`long_decimal`] reads, which order like the values.
+    LongDecimal,
+    Nested,
+    /// A type that a query moves and no table stores, as bytes of Arrow's row format.
     Other,
 }
 
@@ -36,6 +39,8 @@ impl Kind {
             Float32 => Self::Float,
             Float64 => Self::Double,
             Utf8 | Utf8View | Binary | BinaryView => Self::Text,
+            Decimal128(..) => Self::LongDecimal,
+            _ if !child_fields(data_type).is_empty() => Self::Nested,
             _ => Self::Other,
         }
     }
@@ -48,12 +53,30 @@ impl Kind {
             _ => None,
         }
     }
+
+    /// A number that orders as Spark orders what a slot of [`Values::Ints`] holds: -0.0 equals 0.0, and NaN is last.
+    pub fn rank(self, slot: i64) -> i64 {
+        let Some(value) = self.float(slot) else { return slot };
+        let bits = if value.is_nan() { i64::MAX } else { (value + 0.0).to_bits().cast_signed() };
+        if bits < 0 { bits ^ i64::MAX } else { bits }
+    }
+
+    /// Whether its values are [`Values::Ints`].
+    pub fn is_number(self) -> bool {
+        matches!(self, Self::Boolean | Self::Int32 | Self::Int64 | Self::Float | Self::Double)
+    }
+}
+
+pub fn long_decimal(bytes: &[u8]) -> i128 {
+    i128::from_be_bytes(bytes.as_chunks().0[0]) ^ i128::MIN
 }
 
 /// The conversions of one column, with the state that its batches share.
 pub struct Codec {
     pub data_type: DataType,
     pub kind: Kind,
+    /// One for each of [`child_fields`].
+    pub children: Vec<Codec>,
     dictionary: Dictionary,
     rows: Option<RowConverter>,
 }
@@ -62,7 +85,16 @@ impl Codec {
     pub fn new(data_type: &DataType) -> Result<Self> {
         let kind = Kind::of(data_type);
         let rows = (kind == Kind::Other).then(|| RowConverter::new(vec![SortField::new(data_type.clone())]));
-        Ok(Self { data_type: data_type.clone(), kind, dictionary: Dictionary::default(), rows: rows.transpose()? })
+        Ok(Self {
+            data_type: data_type.clone(),
+            kind,
+            children: child_fields(data_type)
+                .iter()
+                .map(|field| Self::new(field.data_type()))
+                .collect::<Result<_>>()?,
+            dictionary: Dictionary::default(),
+            rows: rows.transpose()?,
+        })
     }
 
     /// The strings that [`Values::Codes`] stand for.
@@ -79,6 +111,14 @@ impl Codec {
                 Values::Bytes(spans(&rows.try_into_binary()?)?)
             }
             (_, Kind::Text) => self.import_text(array)?,
+            (_, Kind::Nested) => Values::Nested(Nested::import(self, array, nulls.as_ref())?),
+            (_, Kind::LongDecimal) => {
+                let array = cast(array, &self.data_type)?;
+                let values = array.as_primitive::<Decimal128Type>().values();
+                let data: Vec<_> = values.iter().map(|value| (value ^ i128::MIN).to_be_bytes()).collect();
+                let spans = (0..values.len() as u32).map(|row| (16 * row, 16)).collect();
+                Values::Bytes(Spans { data: data.into_flattened().into(), spans })
+            }
             _ => Values::Ints(ints(std::slice::from_ref(array))?),
         };
         // A null repeats a real value, so that it neither widens the range nor adds to a dictionary.
@@ -91,8 +131,7 @@ impl Codec {
 
     /// Imports arrays end to end.
     pub fn import_all(&self, arrays: &[ArrayRef]) -> Result<Column> {
-        if !matches!(self.kind, Kind::Text | Kind::Other) && arrays.iter().all(|array| array.logical_null_count() == 0)
-        {
+        if self.kind.is_number() && arrays.iter().all(|array| array.logical_null_count() == 0) {
             return Ok(Column { values: Values::Ints(ints(arrays)?), valid: None });
         }
         Ok(self.concat(arrays.iter().map(|array| self.import(array)).collect::<Result<_>>()?))
@@ -124,10 +163,11 @@ impl Codec {
         })
     }
 
-    /// The bytes of each row of a column that holds codes or bytes.
+    /// For a column that holds no plain numbers, bytes that order like each row.
     pub fn bytes<'a>(&self, values: &'a Values) -> Cow<'a, Spans> {
         match values {
             Values::Bytes(spans) => Cow::Borrowed(spans),
+            Values::Nested(nested) => Cow::Owned(nested.ordered_bytes(self)),
             Values::Codes(codes) | Values::Ints(codes) => {
                 Cow::Owned(self.dictionary().pick(codes.iter().map(|&code| code as usize)))
             }
@@ -136,8 +176,15 @@ impl Codec {
 
     pub fn export(&self, column: &Column) -> Result<ArrayRef> {
         let nulls = column.valid.as_deref().map(NullBuffer::from);
+        if let Values::Nested(nested) = &column.values {
+            return nested.export(self, nulls);
+        }
         let Values::Ints(ints) = &column.values else {
             let bytes = self.bytes(&column.values);
+            if self.kind == Kind::LongDecimal {
+                let values = Decimal128Array::new(bytes.iter().map(long_decimal).collect(), nulls);
+                return Ok(Arc::new(values.with_data_type(self.data_type.clone())));
+            }
             if let Some(converter) = &self.rows {
                 let parser = converter.parser();
                 let array = converter.convert_rows(bytes.iter().map(|row| parser.parse(row)))?.swap_remove(0);
@@ -167,14 +214,19 @@ impl Codec {
         let valid = parts.iter().any(|part| part.valid.is_some());
         let valid =
             valid.then(|| parts.iter().flat_map(|part| (0..part.len()).map(|row| part.is_valid(row))).collect());
+        if self.kind == Kind::Nested {
+            let nested = |part: Column| if let Values::Nested(nested) = part.values { Some(nested) } else { None };
+            let values = Values::Nested(Nested::concat(self, parts.into_iter().filter_map(nested).collect()));
+            return Column { values, valid };
+        }
         let numbers = parts.iter().map(|part| match &part.values {
             Values::Ints(values) | Values::Codes(values) => Some(values.as_slice()),
-            Values::Bytes(_) => None,
+            _ => None,
         });
         let values = match numbers.collect::<Option<Vec<_>>>() {
             Some(numbers) if self.kind == Kind::Text => Values::Codes(numbers.concat()),
-            Some(numbers) => Values::Ints(numbers.concat()),
-            None => {
+            Some(numbers) if self.kind.is_number() => Values::Ints(numbers.concat()),
+            _ => {
                 let bytes: Vec<_> = parts.iter().map(|part| self.bytes(&part.values)).collect();
                 Values::Bytes(Spans::concat(bytes.iter().map(Cow::as_ref)))
             }

@@ -61,17 +61,18 @@ fn unpack<T>(bytes: &[u8], width: usize, groups: &mut [[T; 8]], narrow: impl Fn(
 }
 
 /// `count` values of the hybrid encoding.
-pub fn hybrid(mut bytes: &[u8], width: usize, count: usize) -> Result<Vec<u32>> {
+pub fn hybrid<T: Copy>(mut bytes: &[u8], width: usize, count: usize, narrow: impl Fn(u64) -> T) -> Result<Vec<T>> {
     if width > 32 {
         return Err(damaged("a page's ids are too wide"));
     }
-    let (mut values, mut done) = (vec![0; count + 8], 0);
+    let (mut values, mut done) = (vec![narrow(0); count + 8], 0);
     while done < count {
         let header = varint(&mut bytes).ok_or_else(cut_off)?;
         let (length, left) = (usize::try_from(header >> 1)?, count - done);
         if header & 1 == 0 {
             let value = bytes.split_off(..width.div_ceil(8)).ok_or_else(cut_off)?;
-            values[done..][..length.min(left)].fill(value.iter().rfold(0, |value, &byte| value << 8 | u32::from(byte)));
+            values[done..][..length.min(left)]
+                .fill(narrow(value.iter().rfold(0, |value, &byte| value << 8 | u64::from(byte))));
             done += length.min(left);
             continue;
         }
@@ -80,11 +81,20 @@ pub fn hybrid(mut bytes: &[u8], width: usize, count: usize) -> Result<Vec<u32>> 
         if bytes.len() < ((8 * groups).min(left) * width).div_ceil(8) {
             return Err(cut_off());
         }
-        unpack(bytes, width, values[done..][..8 * groups].as_chunks_mut().0, |value| value as u32);
+        unpack(bytes, width, values[done..][..8 * groups].as_chunks_mut().0, &narrow);
         (bytes, done) = (bytes.get(groups * width..).unwrap_or_default(), done + 8 * groups);
     }
     values.truncate(count);
     Ok(values)
+}
+
+/// `count` levels up to `greatest`. None are stored if that is zero.
+pub fn levels(bytes: &[u8], greatest: u8, count: usize) -> Result<Vec<u8>> {
+    if greatest == 0 {
+        Ok(vec![0; count])
+    } else {
+        hybrid(bytes, greatest.bit_width() as usize, count, |level| level as u8)
+    }
 }
 
 /// The nulls that a flat column's levels give, if there are any.
@@ -94,7 +104,7 @@ pub fn nulls(levels: &[u8], rows: usize) -> Result<Option<NullBuffer>> {
     if header & 1 == 0 && header >> 1 >= rows as u64 && rest.first() == Some(&1) {
         return Ok(None);
     }
-    let levels = hybrid(levels, 1, rows)?;
+    let levels = self::levels(levels, 1, rows)?;
     Ok(Some(NullBuffer::new(BooleanBuffer::collect_bool(rows, |row| levels[row] == 1)))
         .filter(|nulls| nulls.null_count() > 0))
 }

@@ -28,19 +28,23 @@ pub enum Content {
     Plain,
     Ids,
     Differences,
+    /// Of booleans.
+    Runs,
 }
 
 pub struct Page {
     pub content: Content,
-    /// Of entries or rows.
+    /// Of entries or slots.
     pub count: usize,
-    pub levels: Bytes,
+    pub repetitions: Bytes,
+    pub definitions: Bytes,
     pub body: Bytes,
 }
 
 pub struct Pages {
     codec: CompressionCodec,
-    has_levels: bool,
+    is_repeated: bool,
+    is_optional: bool,
     /// Where the rest of the chunk starts, its length, and what has been read of it.
     next: u64,
     left: usize,
@@ -56,7 +60,8 @@ impl Pages {
     pub fn new(chunk: &ColumnChunkMetaData) -> Result<Self> {
         Ok(Self {
             codec: chunk.compression_codec(),
-            has_levels: chunk.column_descr().max_def_level() > 0,
+            is_repeated: chunk.column_descr().max_rep_level() > 0,
+            is_optional: chunk.column_descr().max_def_level() > 0,
             next: chunk.dictionary_page_offset().unwrap_or(chunk.data_page_offset()).try_into()?,
             left: chunk.compressed_size().try_into()?,
             window: Bytes::new(),
@@ -101,36 +106,37 @@ impl Pages {
         self.fill(file, stored)?;
         let mut body = self.window.slice(..stored);
         self.pass(stored);
-        let (content, levels) = match kind {
+        let (content, repetitions, definitions) = match kind {
             0 => {
                 body = decompress(self.codec, body, size)?;
-                let levels = match (self.has_levels, number(inner[3])?) {
-                    (false, _) => Bytes::new(),
+                let mut counted = |is_stored: bool, encoding: Option<i32>| match (is_stored, number(encoding)?) {
+                    (false, _) => Ok(Bytes::new()),
                     (true, RLE) => {
-                        let length = body.first_chunk().ok_or_else(cut_off)?;
-                        let length = u32::from_le_bytes(*length) as usize;
-                        levels(&mut body, 4, length)?
+                        let length = u32::from_le_bytes(*body.first_chunk().ok_or_else(cut_off)?);
+                        levels(&mut body, 4, length as usize)
                     }
-                    _ => return Err(damaged("its nulls are in an encoding that is not supported")),
+                    _ => Err(damaged("its nulls are in an encoding that is not supported")),
                 };
-                (content(number(inner[2])?)?, levels)
+                let repetitions = counted(self.is_repeated, inner[4])?;
+                (content(number(inner[2])?)?, repetitions, counted(self.is_optional, inner[3])?)
             }
             2 if matches!(number(inner[2])?, PLAIN | PLAIN_DICTIONARY) => {
                 body = decompress(self.codec, body, size)?;
-                (Content::Dictionary, Bytes::new())
+                (Content::Dictionary, Bytes::new(), Bytes::new())
             }
             // In a page of version 2 the levels are not compressed, and the values may not be.
             3 => {
-                let levels = levels(&mut body, number(inner[6])?, number(inner[5])?)?;
+                let repetitions = levels(&mut body, 0, number(inner[6])?)?;
+                let definitions = levels(&mut body, 0, number(inner[5])?)?;
                 if inner[7] != Some(0) {
                     let size = size.checked_sub(stored - body.len()).ok_or_else(cut_off)?;
                     body = decompress(self.codec, body, size)?;
                 }
-                (content(number(inner[4])?)?, levels)
+                (content(number(inner[4])?)?, repetitions, definitions)
             }
             _ => return Err(damaged("a page is of an unknown kind")),
         };
-        Ok(Page { content, count: number(inner[1])?, levels, body })
+        Ok(Page { content, count: number(inner[1])?, repetitions, definitions, body })
     }
 }
 
@@ -139,6 +145,7 @@ fn content(encoding: usize) -> Result<Content> {
         PLAIN => Ok(Content::Plain),
         PLAIN_DICTIONARY | RLE_DICTIONARY => Ok(Content::Ids),
         DELTA_BINARY_PACKED => Ok(Content::Differences),
+        RLE => Ok(Content::Runs),
         _ => Err(damaged("a page is in an encoding that its column does not name")),
     }
 }

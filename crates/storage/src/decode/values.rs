@@ -4,16 +4,20 @@ use std::sync::Arc;
 
 use arrow::array::builder::make_view;
 use arrow::array::{
-    Array, ArrayRef, AsArray, BinaryArray, BinaryViewArray, PrimitiveArray, StringArray, StringViewArray, make_array,
+    Array, ArrayRef, AsArray, BinaryArray, BinaryViewArray, BooleanArray, PrimitiveArray, StringArray, StringViewArray,
+    make_array,
 };
-use arrow::buffer::{Buffer, OffsetBuffer};
-use arrow::datatypes::{ArrowPrimitiveType, DataType, Decimal128Type, Int32Type, Int64Type};
+use arrow::buffer::{BooleanBuffer, Buffer, OffsetBuffer};
+use arrow::datatypes::{
+    ArrowPrimitiveType, DataType, Decimal128Type, Int8Type, Int16Type, Int32Type, Int64Type, TimeUnit,
+};
 use bytes::Bytes;
 use parquet::basic::Type;
+use parquet::data_type::Int96;
 use parquet::errors::Result;
 use parquet::schema::types::ColumnDescriptor;
 
-use super::bits::cut_off;
+use super::bits::{cut_off, levels};
 use super::damaged;
 use crate::column::append;
 
@@ -54,7 +58,9 @@ impl Form {
         let data_type = if let Dictionary(_, values) = data_type { values } else { data_type };
         let (physical, length) = (column.physical_type(), usize::try_from(column.type_length()).unwrap_or(0));
         let is_known = match (physical, data_type) {
-            (Type::INT32, Int32 | UInt32 | Date32)
+            (Type::BOOLEAN, Boolean)
+            | (Type::INT32, Int8 | Int16 | Int32 | UInt32 | Date32)
+            | (Type::INT96, Timestamp(TimeUnit::Microsecond, _))
             | (Type::INT64, Int64 | Timestamp(..))
             | (Type::FLOAT, Float32)
             | (Type::DOUBLE, Float64) => true,
@@ -63,9 +69,8 @@ impl Form {
             (Type::BYTE_ARRAY, Utf8 | Binary | Utf8View | BinaryView) => true,
             _ => false,
         };
-        let is_flat = column.max_rep_level() == 0 && column.max_def_level() <= 1;
-        (is_known && is_flat).then(|| Self {
-            is_optional: column.max_def_level() == 1,
+        is_known.then(|| Self {
+            is_optional: column.max_def_level() > 0,
             physical,
             length,
             data_type: data_type.clone(),
@@ -77,6 +82,13 @@ impl Form {
         match (self.physical, &self.data_type) {
             (Type::INT32 | Type::FLOAT, _) => numbers::<Int32Type, 4>(&page, count, i32::from_le_bytes),
             (Type::INT64 | Type::DOUBLE, _) => numbers::<Int64Type, 8>(&page, count, i64::from_le_bytes),
+            (Type::INT96, _) => numbers::<Int64Type, 12>(&page, count, |bytes| {
+                let (word, mut instant) = (|at: usize| u32::from_le_bytes(bytes.as_chunks().0[at]), Int96::new());
+                instant.set_data(word(0), word(1), word(2));
+                instant.to_micros()
+            }),
+            (Type::BOOLEAN, _) if count.div_ceil(8) > page.len() => Err(cut_off()),
+            (Type::BOOLEAN, _) => Ok(Arc::new(BooleanArray::from(BooleanBuffer::new(page.into(), 0, count)))),
             // No string takes less than four bytes, so a wrong count cannot ask for much memory.
             (Type::BYTE_ARRAY, _) if count > page.len() / 4 => Err(cut_off()),
             (Type::BYTE_ARRAY, DataType::Utf8 | DataType::Binary) => self.copied(&page, count),
@@ -142,9 +154,24 @@ impl Form {
         }
     }
 
+    /// The values of a page of runs, which follow their length.
+    pub fn runs(&self, page: &[u8], count: usize) -> Result<ArrayRef> {
+        if self.physical != Type::BOOLEAN {
+            return Err(damaged("a page of runs holds no booleans"));
+        }
+        let bits = levels(page.get(4..).ok_or_else(cut_off)?, 1, count)?;
+        Ok(Arc::new(BooleanArray::from(BooleanBuffer::collect_bool(count, |row| bits[row] == 1))))
+    }
+
     pub fn typed(&self, stored: &ArrayRef) -> Result<ArrayRef> {
         let widened: ArrayRef = match (stored.data_type(), self.data_type.primitive_width()) {
             (own, _) if *own == self.data_type => return Ok(stored.clone()),
+            (DataType::Int32, Some(1)) => {
+                Arc::new(stored.as_primitive::<Int32Type>().unary::<_, Int8Type>(|value| value as i8))
+            }
+            (DataType::Int32, Some(2)) => {
+                Arc::new(stored.as_primitive::<Int32Type>().unary::<_, Int16Type>(|value| value as i16))
+            }
             (DataType::Int32, Some(8)) => Arc::new(stored.as_primitive::<Int32Type>().unary::<_, Int64Type>(i64::from)),
             (DataType::Int32, Some(16)) => {
                 Arc::new(stored.as_primitive::<Int32Type>().unary::<_, Decimal128Type>(i128::from))

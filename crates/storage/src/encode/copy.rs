@@ -4,7 +4,7 @@ use parquet::column::writer::ColumnCloseResult;
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::schema::types::ColumnDescriptor;
 
-use super::{Chunk, Encoder, RowGroup, pages};
+use super::{Chunk, Encoder, RowGroup, Stored, pages};
 use crate::Result;
 use crate::parquet_file::ParquetFile;
 
@@ -49,7 +49,7 @@ impl Encoder {
                 column_index: index.column_index(leaf).cloned(),
                 offset_index: index.offset_index(leaf).cloned(),
             };
-            Ok(Chunk::Copied(pages.clone(), close))
+            Ok(Chunk { pages: Stored::Elsewhere(pages.clone()), close })
         };
         let chunks = group.columns().iter().enumerate().map(chunk).collect::<Result<_>>()?;
         Ok(RowGroup { rows: group.num_rows() as usize, chunks })

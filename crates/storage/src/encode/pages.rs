@@ -14,6 +14,7 @@ use parquet::file::statistics::{Statistics, ValueStatistics};
 use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
 use parquet::schema::types::ColumnDescPtr;
 
+use super::levels::Counts;
 use crate::column::Kind;
 
 /// Statistics keep this many bytes of a string.
@@ -24,6 +25,7 @@ const STATISTIC_BYTES: usize = 64;
 pub enum Bound<'a> {
     Int(i64),
     Float(f64),
+    Decimal(i128),
     Bytes(&'a [u8]),
 }
 
@@ -92,8 +94,7 @@ impl Compressor {
 pub struct DataPage<'a, 'b> {
     pub body: &'b [u8],
     pub encoding: Encoding,
-    pub rows: usize,
-    pub nulls: usize,
+    pub counts: Counts,
     /// `None` if every value is null, or if one is NaN: Spark orders NaN last, so bounds without it would hide rows.
     pub bounds: Option<(Bound<'a>, Bound<'a>)>,
 }
@@ -107,6 +108,7 @@ pub struct Pages<'a> {
     /// The size of the dictionary page.
     dictionary: Option<usize>,
     encoding: Encoding,
+    slots: usize,
     rows: usize,
     nulls: usize,
     /// The bounds of each page that has values, unless one page has none to give.
@@ -127,11 +129,17 @@ impl<'a> Pages<'a> {
             plain_size: 0,
             dictionary: None,
             encoding: Encoding::PLAIN,
+            slots: 0,
             rows: 0,
             nulls: 0,
             bounds: Some(Vec::new()),
             count: 0,
         }
+    }
+
+    /// Of each value, where the column's are bytes of one length.
+    pub fn fixed_length(&self) -> usize {
+        self.column.type_length() as usize
     }
 
     pub fn dictionary(&mut self, body: &[u8], entries: usize) -> Result<()> {
@@ -144,10 +152,11 @@ impl<'a> Pages<'a> {
         Ok(())
     }
 
-    pub fn data(&mut self, DataPage { body, encoding, rows, nulls, bounds }: DataPage<'a, '_>) -> Result<()> {
+    pub fn data(&mut self, DataPage { body, encoding, counts, bounds }: DataPage<'a, '_>) -> Result<()> {
+        let (Counts { slots, rows, .. }, nulls) = (&counts, counts.slots - counts.values);
         let page = Page::DataPage {
             buf: self.compressor.compress(body, encoding != Encoding::PLAIN)?,
-            num_values: rows as u32,
+            num_values: *slots as u32,
             encoding,
             def_level_encoding: Encoding::RLE,
             rep_level_encoding: Encoding::RLE,
@@ -155,16 +164,16 @@ impl<'a> Pages<'a> {
         };
         let written = SerializedPageWriter::new(&mut self.sink).write_page(CompressedPage::new(page, body.len()))?;
         self.plain_size += written.uncompressed_size;
-        (self.encoding, self.rows, self.nulls, self.count) =
-            (encoding, self.rows + rows, self.nulls + nulls, self.count + 1);
-        self.offset_index.append_row_count(rows as i64);
+        (self.encoding, self.count) = (encoding, self.count + 1);
+        (self.slots, self.rows, self.nulls) = (self.slots + slots, self.rows + rows, self.nulls + nulls);
+        self.offset_index.append_row_count(*rows as i64);
         self.offset_index.append_offset_and_size(written.offset as i64, written.compressed_size as i32);
         match bounds {
             Some((low, high)) => {
                 self.column_index.append(false, self.stored(low, false), self.stored(high, true), nulls as i64, None);
                 self.bounds.iter_mut().for_each(|all| all.push((low, high)));
             }
-            None if nulls == rows => self.column_index.append(true, Vec::new(), Vec::new(), nulls as i64, None),
+            None if counts.values == 0 => self.column_index.append(true, Vec::new(), Vec::new(), nulls as i64, None),
             None => self.bounds = None,
         }
         Ok(())
@@ -176,6 +185,7 @@ impl<'a> Pages<'a> {
             (Bound::Int(value), Type::BOOLEAN) => vec![value as u8],
             (Bound::Int(value), Type::INT32) => (value as i32).to_le_bytes().into(),
             (Bound::Int(value), _) => value.to_le_bytes().into(),
+            (Bound::Decimal(value), _) => value.to_be_bytes()[16 - self.fixed_length()..].into(),
             (Bound::Float(value), physical) => {
                 let value = if value != 0.0 {
                     value
@@ -219,6 +229,7 @@ impl<'a> Pages<'a> {
             Type::INT64 => typed!(Int64, |bytes: &[u8]| bytes.try_into().ok().map(i64::from_le_bytes)),
             Type::FLOAT => typed!(Float, |bytes: &[u8]| bytes.try_into().ok().map(f32::from_le_bytes)),
             Type::DOUBLE => typed!(Double, |bytes: &[u8]| bytes.try_into().ok().map(f64::from_le_bytes)),
+            Type::FIXED_LEN_BYTE_ARRAY => typed!(FixedLenByteArray, |bytes: &[u8]| Some(bytes.to_vec().into())),
             _ => typed!(ByteArray, |bytes: &[u8]| Some(ByteArray::from(bytes.to_vec()))),
         }
     }
@@ -239,7 +250,7 @@ impl<'a> Pages<'a> {
             .set_page_encoding_stats(kinds)
             .set_total_compressed_size(size as i64)
             .set_total_uncompressed_size(self.plain_size as i64)
-            .set_num_values(self.rows as i64)
+            .set_num_values(self.slots as i64)
             .set_dictionary_page_offset(self.dictionary.map(|_| 0))
             .set_data_page_offset(self.dictionary.map_or(0, |size| size as i64))
             .set_statistics(self.statistics())

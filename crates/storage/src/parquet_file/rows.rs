@@ -13,7 +13,7 @@ use parquet::arrow::arrow_reader::{
 
 use super::{Handle, ParquetFile, guarded, retyped};
 use crate::Result;
-use crate::decode::{self, Part, RowGroup};
+use crate::decode::{self, Part, RowGroup, Tree};
 use crate::source::{Batch, Batches};
 
 /// A batch ends with its row group, and so has one dictionary, unless that leaves it fewer rows than this.
@@ -47,6 +47,8 @@ enum Origin {
     /// A position among the crate's columns.
     Crate(usize),
     Own(Box<Own>),
+    /// With whether its arrays are a narrow form of the column already.
+    Tree(Tree, bool),
 }
 
 struct Own {
@@ -113,6 +115,21 @@ impl ParquetFile {
         })
     }
 
+    /// Our decoder for a nested column, if it takes every leaf.
+    fn tree(&self, groups: &Arc<[RowGroup]>, column: usize, wanted: &FieldRef, narrow: bool) -> Option<Origin> {
+        let (stored, mut leaf) = (&self.columns.stored[column], self.leaf(column));
+        let is_kept = |own: &DataType| types::to_spark(own).is_ok_and(|spark| spark == *own);
+        let narrow = narrow
+            && self.legacy.is_none()
+            && !types::has_leaf(stored.data_type(), |own| !is_kept(own))
+            && types::to_spark(stored.data_type()).is_ok_and(|spark| spark == *wanted.data_type());
+        let decoded = types::map_leaves(stored.data_type(), &mut |own| {
+            leaf += 1;
+            super::decoded_type(own, own, narrow, &decode::chunks(groups, leaf - 1))
+        });
+        Some(Origin::Tree(Tree::new(groups, self.leaf(column), retyped(stored, decoded))?, narrow))
+    }
+
     /// Gives decoded values the type of `field`, and today's calendar.
     fn converted(&self, array: ArrayRef, field: &FieldRef, narrow: bool) -> Result<ArrayRef> {
         if narrow && matches!(array.data_type(), DataType::Dictionary(..) | DataType::Decimal64(..)) {
@@ -144,7 +161,13 @@ impl Rows {
         for (field, at) in fields.iter().zip(positions) {
             let origin = at.map_or(Origin::Missing, |at| {
                 let leaf = first.leaf(at);
-                let chunks: Vec<_> = groups.iter().filter_map(|group| group.metadata().columns().get(leaf)).collect();
+                if stored[at].data_type().is_nested()
+                    && selection.is_none()
+                    && let Some(tree) = first.tree(&groups, at, field, narrow)
+                {
+                    return tree;
+                }
+                let chunks = decode::chunks(&groups, leaf);
                 let data_type = super::decoded_type(stored[at].data_type(), field.data_type(), narrow, &chunks);
                 let Some(form) = decode::form(&chunks, &data_type).filter(|_| selection.is_none()) else {
                     others.push((at, data_type));
@@ -238,8 +261,9 @@ impl Rows {
             parts.push(Some(part));
         }
         let kept: Option<UInt32Array> = kept.as_deref().and_then(decode::survivors);
-        let rows = kept.as_ref().map_or(rows, Array::len);
-        let column = |((field, origin), part): (&(FieldRef, Origin), Option<Part>)| match (origin, part, &others) {
+        let (decoded, rows) = (rows, kept.as_ref().map_or(rows, Array::len));
+        let picked = |array: &ArrayRef| kept.as_ref().map_or_else(|| Ok(array.clone()), |kept| take(array, kept, None));
+        let column = |((field, origin), part): (&mut (FieldRef, Origin), Option<Part>)| match (origin, part, &others) {
             (Origin::Own(own), Some(part), _) => match own.dictionary.as_ref().filter(|_| part.is_coded) {
                 Some((_, values, _)) => {
                     match part.as_dictionary(values).filter(|_| own.keeps_dictionary && kept.is_none()) {
@@ -253,16 +277,13 @@ impl Rows {
                     narrow,
                 ),
             },
-            (Origin::Crate(at), _, Some(batch)) => {
-                let array = batch.column(*at);
-                file.converted(
-                    kept.as_ref().map_or_else(|| Ok(array.clone()), |kept| take(array, kept, None))?,
-                    field,
-                    narrow,
-                )
+            (Origin::Crate(at), _, Some(batch)) => file.converted(picked(batch.column(*at))?, field, narrow),
+            (Origin::Tree(tree, is_narrow), ..) => {
+                let array = picked(&guarded(&file.path, || tree.next(decoded))?)?;
+                if *is_narrow { Ok(array) } else { file.converted(array, field, narrow) }
             }
             _ => Ok(new_null_array(field.data_type(), rows)),
         };
-        Ok(Some(Batch { columns: self.columns.iter().zip(parts).map(column).collect::<Result<_>>()?, rows }))
+        Ok(Some(Batch { columns: self.columns.iter_mut().zip(parts).map(column).collect::<Result<_>>()?, rows }))
     }
 }

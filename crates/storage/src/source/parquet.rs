@@ -4,6 +4,7 @@ use std::iter::Peekable;
 use std::sync::Arc;
 
 use arrow::datatypes::Fields;
+use parquet::file::metadata::RowGroupMetaData;
 
 use super::{Batches, Morsel, Morsels, Source};
 use crate::Result;
@@ -29,8 +30,12 @@ impl ParquetSource {
         columns: &[usize],
     ) -> Result<Batches<'static>> {
         let groups = files.iter().flat_map(|(file, groups)| groups.iter().map(|&at| file.metadata().row_group(at)));
-        let (rows, bytes) =
-            groups.fold((1, 0), |(rows, bytes), group| (rows + group.num_rows(), bytes + group.total_byte_size()));
+        // A decoded element of a list takes eight bytes, however few it is stored in.
+        let size = |group: &RowGroupMetaData| {
+            let elements = group.columns().iter().map(|chunk| chunk.num_values() - group.num_rows()).sum::<i64>();
+            group.total_byte_size() + 8 * elements
+        };
+        let (rows, bytes) = groups.fold((1, 0), |(rows, bytes), group| (rows + group.num_rows(), bytes + size(group)));
         let width = (bytes / rows).max(0) as usize + 8 * columns.len() + 1;
         let fields = columns.iter().map(|&at| self.0.fields[at].clone()).collect();
         let request = Request { narrow: true, ..Request::new(fields, (BATCH_BYTES / width).clamp(1, BATCH_ROWS)) };

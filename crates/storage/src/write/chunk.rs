@@ -2,11 +2,9 @@
 
 use std::ops::Range;
 
-use arrow::array::ArrayRef;
-
 use super::Job;
 use crate::Result;
-use crate::column::{Column, Kind};
+use crate::column::Column;
 use crate::encode::{Compressor, RowGroup};
 use crate::order::{self, Key};
 use crate::source::Batch;
@@ -32,46 +30,24 @@ pub fn encode(job: &Job, chunk: &Chunk, first_row: usize, cell: (u64, usize)) ->
     match chunk {
         Chunk::Packed(packed) => {
             let extents = packed.load()?;
-            let pieces = Unpacker::new(&extents, codecs.len());
-            encode_columns(
-                job,
-                &|at| Ok(pieces.column(at, &codecs[at])),
-                &[],
-                (packed.bytes(), pieces.rows),
-                first_row,
-                cell,
-            )
+            let pieces = Unpacker::new(&extents, codecs);
+            encode_columns(job, &|at| Ok(pieces.column(at)), (packed.bytes(), pieces.rows), first_row, cell)
         }
         Chunk::Read(batches) => {
-            let column = |at: usize| codecs[at].import_all(&arrays(batches, at));
-            let bytes = batches
-                .iter()
-                .flat_map(|batch| &batch.columns)
-                .map(|array| array.get_buffer_memory_size())
-                .sum::<usize>();
-            encode_columns(
-                job,
-                &column,
-                batches,
-                (bytes / 4, batches.iter().map(|batch| batch.rows).sum()),
-                first_row,
-                cell,
-            )
+            let arrays = |at: usize| batches.iter().map(|batch| batch.columns[at].clone()).collect::<Vec<_>>();
+            let all = batches.iter().flat_map(|batch| &batch.columns);
+            let bytes = all.map(|array| array.get_buffer_memory_size()).sum::<usize>();
+            let size = (bytes / 4, batches.iter().map(|batch| batch.rows).sum());
+            encode_columns(job, &|at| codecs[at].import_all(&arrays(at)), size, first_row, cell)
         }
     }
 }
 
-fn arrays(batches: &[Batch], column: usize) -> Vec<ArrayRef> {
-    batches.iter().map(|batch| batch.columns[column].clone()).collect()
-}
-
 type Columns<'a> = &'a dyn Fn(usize) -> Result<Column>;
 
-/// `batches`, if there are any, hold the same rows.
 fn encode_columns(
     job: &Job,
     columns: Columns,
-    batches: &[Batch],
     (bytes, rows): (usize, usize),
     first_row: usize,
     (cell_bytes, cell_rows): (u64, usize),
@@ -82,13 +58,6 @@ fn encode_columns(
         let mut groups: Vec<_> =
             ranges.iter().map(|range| RowGroup { rows: range.len(), chunks: Vec::new() }).collect();
         for index in 0..job.encoder.fields.len() {
-            if let (None, [group], Kind::Other) = (&order, &mut groups[..], job.encoder.codecs[index].kind)
-                && group.rows == rows
-                && !batches.is_empty()
-            {
-                job.encoder.encode_arrays(index, &arrays(batches, index), group)?;
-                continue;
-            }
             let column = columns(index)?;
             if let (None, [group]) = (&order, &mut groups[..])
                 && group.rows == rows

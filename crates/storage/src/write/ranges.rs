@@ -60,8 +60,8 @@ pub fn scatter(job: &Job, runs: Vec<Cell>, cells: impl Fn(usize, &[Column]) -> V
     let (budget, codecs) = (job.budget(), &job.encoder.codecs);
     job.resources.fold(runs.into_iter().map(Ok), |filler: &mut Filler, at, run| {
         let extents = run.load()?;
-        let pieces = Unpacker::new(&extents, codecs.len());
-        let columns: Vec<_> = codecs.iter().enumerate().map(|(index, codec)| pieces.column(index, codec)).collect();
+        let pieces = Unpacker::new(&extents, codecs);
+        let columns: Vec<_> = (0..codecs.len()).map(|at| pieces.column(at)).collect();
         filler.scatter(&columns, &cells(at, &columns), at as u64, &budget)
     })
 }
@@ -102,10 +102,10 @@ fn sample(job: &Job, runs: &[Cell], step: usize) -> Result<(Vec<Column>, usize)>
     let codecs = &job.encoder.codecs;
     let parts = job.resources.map(runs.iter().enumerate(), |(at, run)| {
         let extents = run.load()?;
-        let pieces = Unpacker::new(&extents, codecs.len());
+        let pieces = Unpacker::new(&extents, codecs);
         let mut random = fastrand::Rng::with_seed(at as u64);
         let rows: Vec<u32> = (0..pieces.rows.div_ceil(step)).map(|_| random.u32(..pieces.rows as u32)).collect();
-        Ok(job.sort_by.iter().map(|&at| pieces.column(at, &codecs[at]).take(&rows).compacted()).collect::<Vec<_>>())
+        Ok(job.sort_by.iter().map(|&at| pieces.column(at).take(&rows).compacted()).collect::<Vec<_>>())
     })?;
     let column = |(key, &at): (usize, &usize)| codecs[at].concat(parts.iter().map(|part| part[key].clone()).collect());
     let columns: Vec<_> = job.sort_by.iter().enumerate().map(column).collect();

@@ -102,7 +102,7 @@ impl<'a> Router<'a> {
             let column = codec.import(array)?;
             let own = match &column.values {
                 Values::Ints(values) | Values::Codes(values) => Distinct::all_ints(values),
-                Values::Bytes(values) => Distinct::all_bytes(values),
+                other => Distinct::all_bytes(&codec.bytes(other)),
             };
             if known.rows.len() == 1 && column.valid.is_none() {
                 known = own;

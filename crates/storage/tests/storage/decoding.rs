@@ -19,7 +19,7 @@ use crate::round_trip::column;
 
 fn rows(random: &mut Rng) -> RecordBatch {
     let count = [1, 7, 300, 5000][random.usize(..4)];
-    RecordBatch::try_from_iter((0..10).map(|kind| (format!("c{kind}"), column(random, count, kind)))).unwrap()
+    RecordBatch::try_from_iter((0..11).map(|kind| (format!("c{kind}"), column(random, count, kind)))).unwrap()
 }
 
 fn encoded(random: &mut Rng, rows: &RecordBatch) -> Vec<u8> {
@@ -80,10 +80,7 @@ fn every_row_comes_back_but_for_some_that_fail_a_test() {
     let mut sifted = 0;
     for seed in 0..120 {
         let random = &mut Rng::with_seed(seed);
-        // Without the last columns, none is left to the crate's decoder.
-        let rows = rows(random)
-            .project(if random.bool() { &[0, 1, 3, 4, 6, 7, 8] } else { &[0, 1, 2, 3, 4, 5, 6, 7, 8, 9] })
-            .unwrap();
+        let rows = rows(random);
         let step = rows.num_rows().div_ceil([1, 1, 2, 5][random.usize(..4)]);
         let file = |start| encoded(random, &rows.slice(start, step.min(rows.num_rows() - start)));
         let bytes: Vec<_> = (0..rows.num_rows()).step_by(step).map(file).collect();
@@ -107,7 +104,7 @@ fn a_damaged_page_gives_an_error_or_valid_arrays() {
     let (folder, mut refused) = (tempfile::tempdir().unwrap(), 0);
     for seed in 0..200 {
         let random = &mut Rng::with_seed(seed);
-        let (rows, fields) = with_spark_types(&rows(random).project(&[0, 1, 3, 6, 8]).unwrap());
+        let (rows, fields) = with_spark_types(&rows(random).project(&[0, 1, 3, 5, 6, 8, 10]).unwrap());
         let mut bytes = encoded(random, &rows);
         for _ in 0..20 {
             let at = random.usize(4..bytes.len() / 2);

@@ -4,9 +4,10 @@ use std::fs::File;
 use std::sync::Arc;
 
 use arrow::array::*;
-use arrow::compute::{SortColumn, lexsort_to_indices, nullif, take, take_record_batch};
-use arrow::datatypes::{Int32Type, Int64Type, UInt32Type};
-use bucketry_layout::{Compression, Layout, hash, names};
+use arrow::buffer::OffsetBuffer;
+use arrow::compute::{SortColumn, concat_batches, lexsort_to_indices, take, take_record_batch};
+use arrow::datatypes::{DataType, Field, Int64Type, UInt32Type};
+use bucketry_layout::{Compression, Layout, hash, names, types};
 use bucketry_storage::Resources;
 use fastrand::Rng;
 use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
@@ -31,6 +32,44 @@ fn numbers(random: &mut Rng, rows: usize) -> Vec<i64> {
     (0..rows).map(value).collect()
 }
 
+/// A struct, list or map of any columns, with so many more levels at most. Its nulls hide values.
+fn nested(random: &mut Rng, rows: usize, depth: usize, has_maps: bool) -> ArrayRef {
+    let child = |random: &mut Rng, rows: usize| {
+        if depth == 0 || random.bool() {
+            let kind = random.usize(..9);
+            return column(random, rows, kind);
+        }
+        let array = nested(random, rows, depth - 1, has_maps);
+        with_nulls(random, array)
+    };
+    // A field without nulls may be declared so, which changes its levels.
+    let field = |random: &mut Rng, name: &str, array: &ArrayRef| {
+        Arc::new(Field::new(name, array.data_type().clone(), array.null_count() > 0 || random.bool()))
+    };
+    let longest =
+        if rows < 10 && depth == 0 { 30_000 } else { [0, 2, 3, 12][random.usize(..4)].min(100_000 / (rows + 1) + 1) };
+    let offsets = OffsetBuffer::<i32>::from_lengths((0..rows).map(|_| random.usize(..=longest)));
+    let elements = offsets[rows] as usize;
+    match random.usize(..2 + usize::from(has_maps)) {
+        0 => {
+            let members = ["a", "b"].map(|name| (name, child(random, rows)));
+            Arc::new(StructArray::from(members.map(|(name, array)| (field(random, name, &array), array)).to_vec()))
+        }
+        1 => {
+            let values = child(random, elements);
+            Arc::new(ListArray::new(field(random, "item", &values), offsets, values, None))
+        }
+        _ => {
+            let keys = Arc::new(StringArray::from_iter_values((0..elements).map(|at| (at % 50).to_string())));
+            let (key, values) = (Arc::new(Field::new("key", DataType::Utf8, false)), child(random, elements));
+            let entries = StructArray::from(vec![(key, keys as ArrayRef), (field(random, "value", &values), values)]);
+            let entry = Arc::new(Field::new("key_value", entries.data_type().clone(), false));
+            Arc::new(MapArray::new(entry, offsets, entries, None, false))
+        }
+    }
+}
+
+/// Kind 9 is nested, and kind 10 may hold maps too.
 pub fn column(random: &mut Rng, rows: usize, kind: usize) -> ArrayRef {
     let values = numbers(random, rows).into_iter();
     let padding = ["", "a common prefix, ", &"é".repeat(40)][random.usize(..3)].to_owned();
@@ -54,22 +93,31 @@ pub fn column(random: &mut Rng, rows: usize, kind: usize) -> ArrayRef {
         8 => Arc::new(BinaryArray::from_iter_values(
             values.map(|value| value.to_le_bytes()[..value as usize % 9].to_vec()),
         )),
-        _ => Arc::new(ListArray::from_iter_primitive::<Int32Type, _, _>(
-            values.map(|value| Some((0..value.rem_euclid(4) as i32).map(Some))),
-        )),
+        _ => nested(random, rows, 2, kind > 9),
     };
+    with_nulls(random, array)
+}
+
+fn with_nulls(random: &mut Rng, array: ArrayRef) -> ArrayRef {
     let share = [0.0, 0.0, 0.1, 0.99, 1.0][random.usize(..5)];
-    nullif(&array, &(0..rows).map(|_| Some(random.f64() < share)).collect()).unwrap()
+    let valid: Vec<_> = (0..array.len()).map(|_| random.f64() >= share).collect();
+    make_array(array.to_data().into_builder().nulls(Some(valid.into())).build().unwrap())
 }
 
 /// Each page's bounds hold its values.
 fn check_page_index(file: File, rows: &RecordBatch) {
     let options = ArrowReaderOptions::new().with_page_index_policy(PageIndexPolicy::Required);
-    let builder = ParquetRecordBatchReaderBuilder::try_new_with_options(file, options).unwrap();
+    let builder = ParquetRecordBatchReaderBuilder::try_new_with_options(file.try_clone().unwrap(), options).unwrap();
     let (metadata, schema) = (builder.metadata(), rows.schema());
     let index = metadata.page_index().unwrap().as_ref();
     let orders = metadata.file_metadata().column_orders().unwrap();
     assert!(orders.iter().all(|order| matches!(order, ColumnOrder::TYPE_DEFINED_ORDER(_))), "{orders:?}");
+    // Rows that are picked by the offset index are the same, in every leaf.
+    let skipped = rows.num_rows() * 2 / 3;
+    let options = ArrowReaderOptions::new().with_page_index_policy(PageIndexPolicy::Required);
+    let late = ParquetRecordBatchReaderBuilder::try_new_with_options(file, options).unwrap().with_offset(skipped);
+    let late: Vec<_> = late.build().unwrap().map(Result::unwrap).collect();
+    assert!(concat_batches(&schema, &late).unwrap() == rows.slice(skipped, rows.num_rows() - skipped));
     let groups: Vec<_> = (0..metadata.num_row_groups()).collect();
     for (field, values) in
         schema.fields().iter().zip(rows.columns()).filter(|(field, _)| !field.data_type().is_nested())
@@ -98,8 +146,10 @@ fn every_row_comes_back_in_its_bucket_and_in_order() {
         let count = [1, 9, 700, 20_000, 70_000][seed as usize % 5];
         let mut columns = vec![("id".to_owned(), Arc::new(Int64Array::from_iter_values(0..count as i64)) as ArrayRef)];
         for name in ["key", "first", "second", "other"] {
-            let kind = random.usize(..10);
-            columns.push((name.to_owned(), column(random, count, kind)));
+            let kind = if name == "other" && random.bool() { 10 } else { random.usize(..12).min(9) };
+            let array = column(random, count, kind);
+            columns
+                .push((name.to_owned(), types::conform(&array, &types::to_spark(array.data_type()).unwrap()).unwrap()));
         }
         let rows = RecordBatch::try_from_iter(columns).unwrap();
         let (buckets, sort_by) = (random.u32(1..6), &["first", "second"][..random.usize(..3)]);

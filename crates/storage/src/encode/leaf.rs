@@ -1,4 +1,4 @@
-//! Chooses an encoding for a flat column and cuts it into pages.
+//! Chooses an encoding for the values of a leaf column, which leave the nulls out, and cuts it into pages.
 
 use std::ops::Range;
 
@@ -6,8 +6,9 @@ use parquet::basic::Encoding;
 use parquet::errors::Result;
 
 use super::bits;
+use super::levels::Levels;
 use super::pages::{Bound, DataPage, Pages};
-use crate::column::{Distinct, Kind, Spans, bounds, gather};
+use crate::column::{Distinct, Kind, Spans, bounds, gather, long_decimal};
 
 /// Pages are short, so that a lookup by the page index decodes little.
 const PAGE_ROWS: usize = 8192;
@@ -17,55 +18,46 @@ const DICTIONARY_BYTES: usize = 1 << 20;
 
 type Bounds<'a> = Option<(Bound<'a>, Bound<'a>)>;
 
-/// The rows of a column chunk. The values that go with them leave the nulls out.
-#[derive(Clone, Copy)]
-pub struct Rows<'a> {
-    pub count: usize,
-    pub valid: Option<&'a [bool]>,
+/// Writes the data pages. `encode` appends a range of values to a page, and gives their bounds.
+fn write<'a>(
+    pages: &mut Pages<'a>,
+    levels: &Levels,
+    page_slots: usize,
+    encoding: Encoding,
+    encode: impl Fn(Range<usize>, &mut Vec<u8>) -> Bounds<'a>,
+) -> Result<()> {
+    let (mut body, mut next) = (Vec::new(), 0);
+    for slots in levels.pages(page_slots) {
+        body.clear();
+        let counts = levels.write(slots, &mut body);
+        let values = next..next + counts.values;
+        next = values.end;
+        let bounds = encode(values, &mut body).filter(|_| counts.values > 0);
+        pages.data(DataPage { body: &body, encoding, counts, bounds })?;
+    }
+    Ok(())
 }
 
-impl Rows<'_> {
-    /// Writes the data pages. `encode` appends a range of values to a page, and gives their bounds.
-    fn write<'a>(
-        self,
-        pages: &mut Pages<'a>,
-        page_rows: usize,
-        encoding: Encoding,
-        encode: impl Fn(Range<usize>, &mut Vec<u8>) -> Bounds<'a>,
-    ) -> Result<()> {
-        let (mut body, mut next) = (Vec::new(), 0);
-        for start in (0..self.count).step_by(page_rows) {
-            let rows = page_rows.min(self.count - start);
-            body.clear();
-            body.extend([0; 4]);
-            let mut present = rows;
-            match self.valid.map(|valid| &valid[start..start + rows]) {
-                Some(valid) => {
-                    present = valid.iter().filter(|&&valid| valid).count();
-                    bits::hybrid(valid, 1, &mut body);
-                }
-                None => bits::run(1, rows, 1, &mut body),
-            }
-            let levels = body.len() as u32 - 4;
-            body[..4].copy_from_slice(&levels.to_le_bytes());
-            let bounds = encode(next..next + present, &mut body).filter(|_| present > 0);
-            pages.data(DataPage { body: &body, encoding, rows, nulls: rows - present, bounds })?;
-            next += present;
-        }
-        Ok(())
-    }
-
-    /// Writes ids into a dictionary whose entries ascend, so that a page's least id is its least value.
-    fn write_ids<'a>(self, pages: &mut Pages<'a>, ids: &[u32], entries: &[Bound<'a>]) -> Result<()> {
-        let width = bits::width(entries.len() as u64 - 1).max(1);
-        self.write(pages, PAGE_ROWS, Encoding::RLE_DICTIONARY, |range, body| {
-            body.push(width as u8);
-            bits::hybrid(&ids[range.clone()], width, body);
-            let (low, high) = bounds(&ids[range]);
-            let (low, high) = (entries[low as usize], entries[high as usize]);
-            (!matches!(high, Bound::Float(value) if value.is_nan())).then_some((low, high))
-        })
-    }
+/// Writes a dictionary whose entries ascend, so that a page's least id is its least value, and then the ids.
+/// `plain` appends the values of some rows.
+fn write_dictionary<'a>(
+    pages: &mut Pages<'a>,
+    levels: &Levels,
+    mut distinct: Distinct,
+    value: impl Fn(usize) -> Bound<'a>,
+    plain: impl Fn(&[u32], &mut Vec<u8>),
+) -> Result<()> {
+    let (entries, mut body) = (sort_entries(&mut distinct, value), Vec::new());
+    plain(&distinct.rows, &mut body);
+    pages.dictionary(&body, entries.len())?;
+    let width = bits::width(entries.len() as u64 - 1).max(1);
+    write(pages, levels, PAGE_ROWS, Encoding::RLE_DICTIONARY, |range, body| {
+        body.push(width as u8);
+        bits::hybrid(&distinct.ids[range.clone()], width, body);
+        let (low, high) = bounds(&distinct.ids[range]);
+        let (low, high) = (entries[low as usize], entries[high as usize]);
+        (!matches!(high, Bound::Float(value) if value.is_nan())).then_some((low, high))
+    })
 }
 
 /// Renumbers the ids so that their values ascend, and returns those values.
@@ -83,7 +75,7 @@ fn sort_entries<'a>(distinct: &mut Distinct, value: impl Fn(usize) -> Bound<'a>)
     entries.into_iter().map(|entry| entry.0).collect()
 }
 
-pub fn numbers<'a>(pages: &mut Pages<'a>, rows: Rows, values: &[i64], kind: Kind) -> Result<()> {
+pub fn numbers<'a>(pages: &mut Pages<'a>, levels: &Levels, values: &[i64], kind: Kind) -> Result<()> {
     let narrow = matches!(kind, Kind::Int32 | Kind::Float);
     let plain = |values: &[i64], body: &mut Vec<u8>| match kind {
         Kind::Boolean => {
@@ -119,15 +111,12 @@ pub fn numbers<'a>(pages: &mut Pages<'a>, rows: Rows, values: &[i64], kind: Kind
         .take_while(|&entries| dictionary_wins(entries - 1))
         .last();
     let limit = limit.filter(|_| kind != Kind::Boolean).map(|limit| limit.min(values.len() / 2));
-    if let Some(mut distinct) = limit.filter(|&limit| limit > 0).and_then(|limit| Distinct::of_ints(values, limit)) {
-        let entries = sort_entries(&mut distinct, |row| Bound::number(values[row], kind));
-        let mut body = Vec::new();
-        plain(&gather(values, &distinct.rows), &mut body);
-        pages.dictionary(&body, entries.len())?;
-        return rows.write_ids(pages, &distinct.ids, &entries);
+    if let Some(distinct) = limit.filter(|&limit| limit > 0).and_then(|limit| Distinct::of_ints(values, limit)) {
+        let value = |row: usize| Bound::number(values[row], kind);
+        return write_dictionary(pages, levels, distinct, value, |rows, body| plain(&gather(values, rows), body));
     }
     let encoding = if use_delta { Encoding::DELTA_BINARY_PACKED } else { Encoding::PLAIN };
-    rows.write(pages, PAGE_ROWS, encoding, |range, body| {
+    write(pages, levels, PAGE_ROWS, encoding, |range, body| {
         let values = &values[range];
         if use_delta {
             bits::delta(values, narrow, body)
@@ -153,22 +142,40 @@ fn sample_steps(values: &[i64]) -> (f64, f64) {
     if steps < 32 { (64.0, 1.0) } else { (bits as f64 / steps as f64, changes as f64 / steps as f64) }
 }
 
-/// Writes strings that are known by their codes in `dictionary`.
-pub fn codes<'a>(pages: &mut Pages<'a>, rows: Rows, codes: &[i64], dictionary: &'a Spans) -> Result<()> {
-    if codes.is_empty() {
-        return rows.write(pages, PAGE_ROWS, Encoding::PLAIN, |_, _| None);
+/// Writes the values of [`Kind::LongDecimal`].
+pub fn decimals(pages: &mut Pages, levels: &Levels, values: &Spans) -> Result<()> {
+    let (numbers, length): (Vec<_>, _) = (values.iter().map(long_decimal).collect(), pages.fixed_length());
+    let plain = |numbers: &[i128], body: &mut Vec<u8>| {
+        numbers.iter().for_each(|number| body.extend_from_slice(&number.to_be_bytes()[16 - length..]));
+    };
+    let distinct = Distinct::of_bytes(values, DICTIONARY_ENTRIES.min(values.len() / 2));
+    if let Some(distinct) = distinct.filter(|distinct| !distinct.rows.is_empty()) {
+        let value = |row: usize| Bound::Decimal(numbers[row]);
+        return write_dictionary(pages, levels, distinct, value, |rows, body| plain(&gather(&numbers, rows), body));
     }
-    dictionary_of_bytes(pages, rows, Distinct::all_ints(codes), |row| dictionary.get(codes[row] as usize))
+    write(pages, levels, PAGE_ROWS, Encoding::PLAIN, |range, body| {
+        plain(&numbers[range.clone()], body);
+        let (low, high) = bounds(&numbers[range]);
+        Some((Bound::Decimal(low), Bound::Decimal(high)))
+    })
 }
 
-pub fn bytes<'a>(pages: &mut Pages<'a>, rows: Rows, values: &'a Spans) -> Result<()> {
+/// Writes strings that are known by their codes in `dictionary`.
+pub fn codes<'a>(pages: &mut Pages<'a>, levels: &Levels, codes: &[i64], dictionary: &'a Spans) -> Result<()> {
+    if codes.is_empty() {
+        return write(pages, levels, PAGE_ROWS, Encoding::PLAIN, |_, _| None);
+    }
+    dictionary_of_bytes(pages, levels, Distinct::all_ints(codes), |row| dictionary.get(codes[row] as usize))
+}
+
+pub fn bytes<'a>(pages: &mut Pages<'a>, levels: &Levels, values: &'a Spans) -> Result<()> {
     let sizes = values.spans.iter().map(|span| span.1 as usize + 4);
     let average = sizes.sum::<usize>() / values.len().max(1) + 1;
     let limit = (DICTIONARY_BYTES / average).min(DICTIONARY_ENTRIES).min(values.len() / 2);
     if let Some(distinct) = Distinct::of_bytes(values, limit).filter(|distinct| !distinct.rows.is_empty()) {
-        return dictionary_of_bytes(pages, rows, distinct, |row| values.get(row));
+        return dictionary_of_bytes(pages, levels, distinct, |row| values.get(row));
     }
-    rows.write(pages, (PAGE_BYTES / average).clamp(1, PAGE_ROWS), Encoding::PLAIN, |range, body| {
+    write(pages, levels, (PAGE_BYTES / average).clamp(1, PAGE_ROWS), Encoding::PLAIN, |range, body| {
         let first = range.clone().next()?;
         let (mut low, mut high) = ((values.prefix(first, 0), values.get(first)), (0, &[][..]));
         for row in range {
@@ -185,16 +192,15 @@ pub fn bytes<'a>(pages: &mut Pages<'a>, rows: Rows, values: &'a Spans) -> Result
 
 fn dictionary_of_bytes<'a>(
     pages: &mut Pages<'a>,
-    rows: Rows,
-    mut distinct: Distinct,
+    levels: &Levels,
+    distinct: Distinct,
     value: impl Fn(usize) -> &'a [u8],
 ) -> Result<()> {
-    let entries = sort_entries(&mut distinct, |row| Bound::Bytes(value(row)));
-    let mut body = Vec::new();
-    for entry in distinct.rows.iter().map(|&row| value(row as usize)) {
-        body.extend_from_slice(&(entry.len() as u32).to_le_bytes());
-        body.extend_from_slice(entry);
-    }
-    pages.dictionary(&body, entries.len())?;
-    rows.write_ids(pages, &distinct.ids, &entries)
+    let plain = |rows: &[u32], body: &mut Vec<u8>| {
+        for entry in rows.iter().map(|&row| value(row as usize)) {
+            body.extend_from_slice(&(entry.len() as u32).to_le_bytes());
+            body.extend_from_slice(entry);
+        }
+    };
+    write_dictionary(pages, levels, distinct, |row| Bound::Bytes(value(row)), plain)
 }
