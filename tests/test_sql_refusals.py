@@ -62,7 +62,7 @@ def test_what_spark_refuses_is_refused(both, statement, named):
         ("CREATE TABLE u (k INT) USING csv", "csv"),
         ("UPDATE t SET k = 2", "update"),
         ("DELETE FROM t", "delete"),
-        ("WITH r AS (SELECT * FROM t) INSERT INTO t SELECT * FROM r", "with"),
+        ("WITH r AS (SELECT * FROM t) DELETE FROM t", "delete"),
         ("MERGE INTO t USING t s ON t.k = s.k WHEN MATCHED THEN DELETE", "merge"),
         ("COPY t TO 'copied.parquet'", "copy"),
     ],

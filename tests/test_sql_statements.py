@@ -78,6 +78,8 @@ def test_create_table_gives_sparks_columns_and_rows(both, create):
         ["INSERT INTO t PARTITION (p = 1) VALUES (100, 'a', 1)", "INSERT INTO t PARTITION (P = '9') SELECT 1, 'b', 2"],
         ["INSERT INTO t PARTITION (p) VALUES (100, 'a', 1, 5)", "INSERT INTO t PARTITION (p = 6) (k) VALUES (1)"],
         [f"INSERT INTO t WITH r AS ({ROWS}) SELECT * FROM r WHERE k < 5"],
+        [f"WITH r AS ({ROWS}) -- few\nINSERT INTO t SELECT * FROM r WHERE k < 5"],
+        [f"WITH r AS ({ROWS}) INSERT OVERWRITE t WITH s AS (SELECT * FROM r WHERE k < 5) SELECT * FROM s"],
         ["INSERT OVERWRITE t VALUES (100, 'a', 1, 1)"],
         ["INSERT OVERWRITE TABLE t PARTITION (p) VALUES (100, 'a', 1, 1)"],
         ["INSERT OVERWRITE TABLE t PARTITION (p = 1) VALUES (100, 'a', 1)"],

@@ -75,6 +75,13 @@ def test_a_view_that_sql_replaces_is_the_new_one(session):
     assert (session.table("v").count(), session.sql("SELECT * FROM v").count()) == (3, 3)
 
 
+def test_an_insert_may_follow_a_with_clause(session):
+    session.range(1).write.saveAsTable("t")
+    session.range(5, 7).createTempView("v")
+    session.sql("WITH later AS (SELECT id + 1 FROM v) INSERT INTO t SELECT * FROM later")
+    assert sorted(row.id for row in session.table("t").collect()) == [0, 6, 7]
+
+
 def test_a_frame_is_a_source_for_the_native_api_and_other_libraries(session, lake):
     frame = session.range(3).withColumnRenamed("id", "ID")
     session.lake.write(frame, "t")

@@ -214,7 +214,7 @@ impl VisitorMut for Lowering<'_> {
     fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Error> {
         if matches!(*query.body, SetExpr::Insert(_) | SetExpr::Update(_) | SetExpr::Delete(_) | SetExpr::Merge(_)) {
             return ControlFlow::Break(Error(
-                "WITH before a change is not supported. Write INSERT INTO t WITH ... SELECT ...".to_owned(),
+                "UPDATE, DELETE and MERGE are not supported, nor INSERT within a query".into(),
             ));
         }
         naming::expand_order_by_all(query);

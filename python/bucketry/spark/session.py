@@ -24,6 +24,7 @@ from bucketry.spark.errors import Subset, refuse_arguments
 from bucketry.spark.reader import DataFrameReader
 
 _QUERY_STARTS = ("SELECT", "WITH", "VALUES", "(")
+_INSERTS = (("INSERT", "INTO"), ("INSERT", "OVERWRITE"))
 
 
 class Builder(Subset):
@@ -128,7 +129,9 @@ class SparkSession(Subset):
         """Runs one statement. `args` fill `:name` or `?` with literals."""
         refuse_arguments("SparkSession.sql", kwargs)
         words = tokens(sqlQuery) if args is None else _with_arguments(tokens(sqlQuery), args)
-        if words[0].word in _QUERY_STARTS:
+        spelled = [token.word for token in words]
+        inserts = any(pair in _INSERTS for pair in zip(spelled, spelled[1:]))
+        if spelled[0] in _QUERY_STARTS and not inserts:
             return DataFrame(self, self._engine.query(words))
         if words[0].word == "TABLE" and len(words) == 2:
             return self.table(words[1].text)

@@ -1,10 +1,12 @@
 //! Each statement's words, but for those of `CREATE TABLE`.
 
 use bucketry_layout::refuse;
+use sqlparser::keywords::Keyword;
+use sqlparser::parser::Parser;
 use sqlparser::tokenizer::Token;
 
-use super::Reader;
-use crate::{Insert, Result, Statement};
+use super::{Reader, syntax_error};
+use crate::{Insert, Query, Result, Statement};
 
 impl Reader<'_> {
     pub(super) fn statement(&mut self) -> Result<Statement> {
@@ -18,7 +20,9 @@ impl Reader<'_> {
         } else if self.take("CREATE") {
             self.create()?
         } else if self.take("INSERT") {
-            self.insert()?
+            Statement::Insert(self.insert()?.into())
+        } else if self.sees_with_before_insert() {
+            Statement::Insert(self.insert_after_with()?.into())
         } else if self.take("DROP DATABASE|DROP SCHEMA|DROP NAMESPACE") {
             let (if_exists, name) = (self.take("IF EXISTS"), self.identifier()?);
             self.take("RESTRICT");
@@ -98,7 +102,7 @@ impl Reader<'_> {
         })
     }
 
-    fn insert(&mut self) -> Result<Statement> {
+    fn insert(&mut self) -> Result<Insert> {
         let overwrite = self.sees("OVERWRITE");
         self.expect("INTO|OVERWRITE")?;
         self.take("TABLE");
@@ -106,7 +110,34 @@ impl Reader<'_> {
         let columns =
             if self.peek() == Token::LParen && !self.sees_query() { self.list(Self::identifier)? } else { Vec::new() };
         let by_name = self.take("BY NAME");
-        Ok(Statement::Insert(Box::new(Insert { table, overwrite, partition, columns, by_name, query: self.query()? })))
+        Ok(Insert { table, overwrite, partition, columns, by_name, query: self.query()? })
+    }
+
+    fn sees_with_before_insert(&self) -> bool {
+        let is = |token: &Token, wanted: Keyword| matches!(token, Token::Word(word) if word.keyword == wanted);
+        let tokens = self.raw.iter().map(|token| &token.token).filter(|token| !matches!(token, Token::Whitespace(_)));
+        self.sees("WITH")
+            && tokens.collect::<Vec<_>>().array_windows().any(|[end, verb, kind]| {
+                **end == Token::RParen
+                    && is(verb, Keyword::INSERT)
+                    && (is(kind, Keyword::INTO) || is(kind, Keyword::OVERWRITE))
+            })
+    }
+
+    /// The `WITH` clause becomes that of the query.
+    fn insert_after_with(&mut self) -> Result<Insert> {
+        let (_, with) = self.with_text(|reader| {
+            reader.expect("WITH RECURSIVE|WITH")?;
+            reader.parser.parse_comma_separated(Parser::parse_cte).map_err(syntax_error)
+        })?;
+        self.expect("INSERT")?;
+        let insert = self.insert()?;
+        // Either text may end in a comment.
+        let text = match &insert.query {
+            Query { tree, text } if tree.with.is_some() => format!("{with}\nSELECT * FROM ({text}\n)"),
+            Query { text, .. } => format!("{with}\n{text}"),
+        };
+        Ok(Insert { query: crate::parse_query(&text)?, ..insert })
     }
 
     fn optimize(&mut self) -> Result<Statement> {
