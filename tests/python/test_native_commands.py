@@ -6,6 +6,7 @@ import re
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import bucketry
@@ -92,6 +93,19 @@ def test_a_statement_without_rows_says_so(native):
     assert (result.columns, repr(result)) == ([], "")
     with pytest.raises(bucketry.InvalidError, match="no rows"):
         result.to_arrow()
+
+
+def test_trust_layout_false_wins_over_the_environment(native, lake, monkeypatch):
+    native.write(ROWS, "t", bucket_by="id", buckets=2)
+    first, second = lake.files("t")
+    rows = [pq.read_table(file).replace_schema_metadata() for file in (first, second)]
+    pq.write_table(rows[0], second)
+    pq.write_table(rows[1], first)
+    monkeypatch.setenv("BUCKETRY_TRUST_LAYOUT", "true")
+    lookup = "SELECT id FROM t WHERE id = 7"
+    assert pa.table(bucketry.connect(lake.warehouse).sql(lookup)).num_rows == 0
+    with pytest.warns(bucketry.BucketryWarning):
+        assert pa.table(bucketry.connect(lake.warehouse, trust_layout=False).sql(lookup)).num_rows == 1
 
 
 def test_options_of_connect_reach_the_session(tmp_path):

@@ -82,7 +82,9 @@ impl Lake {
         let progress = options.remove("progress").and_then(|progress| progress.as_bool());
         let is_notebook = py.import("sys")?.getattr("modules")?.contains("ipykernel")?;
         let host = Host::new(progress.unwrap_or_else(|| is_notebook || std::io::stderr().is_terminal()));
-        let global: Global = parse(Global::augment_args(Command::new("bucketry")), &[], &options, &[])?;
+        let mut global: Global = parse(Global::augment_args(Command::new("bucketry")), &[], &options, &[])?;
+        // No flag says "false", which must still win over the environment.
+        global.trust_layout &= options.get("trust_layout") != Some(&false.into());
         Ok(Self { lake: bucketry::Lake::open(bucketry_cli::config(global, host.clone())).map_err(raise)?, host })
     }
 
