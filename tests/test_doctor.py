@@ -1,5 +1,6 @@
 """When doctor finds something, what it says, and that it only looks."""
 
+import os
 import re
 
 import pyarrow as pa
@@ -32,6 +33,14 @@ BUCKETS = ("--bucket-by", "k", "--buckets", 4, "--sort-by", "k")
 def test_a_table_under_one_target_with_one_file_a_bucket_is_healthy(lake, layout):
     lake.write(numbered(0, 600), "t", *layout)
     assert kinds(lake, "t", "--verify") == []
+
+
+def test_findings_set_the_exit_status_even_if_nobody_reads_them(lake):
+    appended(lake, "t")
+    reader, writer = os.pipe()
+    os.close(reader)
+    assert lake.run("doctor", "t", stdout=writer, check=False).returncode == 3
+    os.close(writer)
 
 
 def test_a_table_with_no_rows_is_healthy(lake):

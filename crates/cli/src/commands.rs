@@ -13,7 +13,7 @@ use crate::arguments::{Arguments, Command, Engine, Format, Global, Task};
 use crate::output::Output;
 use crate::summary::{self, Summary};
 use crate::terminal::Terminal;
-use crate::{Result, demo, shell};
+use crate::{Failure, Result, demo, shell};
 
 pub fn config(global: Global, observer: Arc<dyn Observer>) -> Config {
     Config {
@@ -65,12 +65,8 @@ fn dispatch(command: Command, lake: &Lake, output: &Output) -> Result<u8> {
         Command::Task(task) => {
             let is_text = matches!(task, Task::Describe { ddl: Some(_), .. });
             let summary = report(task, lake, None)?;
-            if is_text {
-                output.text(&summary.text)?
-            } else {
-                output.summary(&summary)?
-            }
-            return Ok(summary.status);
+            let printed = if is_text { output.text(&summary.text) } else { output.summary(&summary) };
+            return printed.or_else(Failure::unless_pipe_closed).map(|()| summary.status);
         }
     }
     Ok(0)

@@ -41,13 +41,20 @@ impl From<std::io::Error> for Failure {
 type Result<T, E = Failure> = std::result::Result<T, E>;
 
 impl Failure {
-    /// Prints the failure and gives the exit status.
-    fn report(&self) -> u8 {
+    /// The reader of a closed pipe, such as `head`, has all it wants.
+    fn unless_pipe_closed(self) -> Result<()> {
         match self {
-            // The reader of a pipe, such as `head`, has all it wants.
-            Self::Output(cause) if cause.kind() == std::io::ErrorKind::BrokenPipe => return 0,
-            Self::Output(cause) => eprintln!("error: {cause}"),
-            Self::Library(cause) => eprintln!("error: {cause}"),
+            Self::Output(cause) if cause.kind() == std::io::ErrorKind::BrokenPipe => Ok(()),
+            other => Err(other),
+        }
+    }
+
+    /// Prints the failure and gives the exit status.
+    fn report(self) -> u8 {
+        match self.unless_pipe_closed() {
+            Ok(()) => return 0,
+            Err(Self::Output(cause)) => eprintln!("error: {cause}"),
+            Err(Self::Library(cause)) => eprintln!("error: {cause}"),
         }
         FAILED
     }
