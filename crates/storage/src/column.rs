@@ -29,19 +29,20 @@ impl Spans {
         &self.data[start as usize..][..length as usize]
     }
 
-    /// Like [`Self::get`], for a caller that goes from row to row. Sorted values lie all over the data, so it starts
-    /// to load a later one.
+    /// Like [`Self::get`], for a caller that goes from row to row.
     #[inline]
     pub fn get_in_turn(&self, row: usize) -> &[u8] {
-        #[cfg(target_arch = "x86_64")]
-        if let Some(&(start, length)) = self.spans.get(row + 16) {
-            use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-            for at in [start as usize, start as usize + length as usize] {
-                // SAFETY: a prefetch reads nothing, and every x86-64 processor has it.
-                unsafe { _mm_prefetch::<_MM_HINT_T0>(self.data.as_ptr().wrapping_add(at).cast()) };
-            }
-        }
+        self.look_ahead(row);
         self.get(row)
+    }
+
+    /// Reordered values lie all over the data, so this starts to load one that comes a little after `row`.
+    #[inline]
+    pub fn look_ahead(&self, row: usize) {
+        if let Some(&(start, length)) = self.spans.get(row + 16) {
+            prefetch(&self.data, start as usize);
+            prefetch(&self.data, start as usize + length as usize);
+        }
     }
 
     #[inline]
@@ -89,17 +90,33 @@ impl Spans {
     }
 }
 
+/// Starts to load the bytes around a place into the processor's cache.
+#[inline]
+#[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
+pub fn prefetch(bytes: &[u8], at: usize) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch reads nothing, and every x86-64 processor has it.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(bytes.as_ptr().wrapping_add(at).cast());
+    }
+}
+
 /// Appends the first `length` bytes of `source`. A copy of a fixed size is quicker than a short one of any size,
 /// so a few bytes come with those after them, which are then cut off.
 #[inline]
 pub fn append(source: &[u8], length: usize, out: &mut Vec<u8>) {
     const SHORT: usize = 48;
+    // Inlined, the two copies would be merged into one of any size.
+    #[inline(never)]
+    fn exactly(source: &[u8], out: &mut Vec<u8>) {
+        out.extend_from_slice(source);
+    }
     match source.first_chunk::<SHORT>() {
         Some(more) if length <= SHORT && out.capacity() - out.len() >= SHORT => {
             out.extend_from_slice(more);
             out.truncate(out.len() - SHORT + length);
         }
-        _ => out.extend_from_slice(&source[..length]),
+        _ => exactly(&source[..length], out),
     }
 }
 

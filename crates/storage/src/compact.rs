@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::dataset::{Dataset, Member, Members};
 use crate::digest::Checksum;
+use crate::encode::PAGE_ROWS;
 use crate::facts::Facts;
 use crate::folder::{Staged, Stager, Ticket};
 use crate::parquet_file::{ParquetFile, Statistics};
@@ -52,7 +53,8 @@ pub struct Outcome {
 /// The rows and the stored bytes that a run aims at. Small runs stay in the processor's cache, and reuse their memory.
 const RUN: (u64, u64) = (1 << 17, 16 << 20);
 
-/// The rows of each group as a task, summed as they pass.
+/// The rows of each group as a task, summed as they pass. A batch has the rows of one of our pages, so that it is
+/// summed while it is in the processor's cache.
 struct Tallied {
     fields: Fields,
     groups: Vec<ParquetSource>,
@@ -64,7 +66,8 @@ impl Tallied {
     fn new(fields: &Fields, groups: impl IntoIterator<Item = Vec<Member>>, sums: bool) -> Self {
         let groups = groups
             .into_iter()
-            .map(|members| ParquetSource(Dataset::of_members(fields.clone(), members).into()))
+            .map(|members| Dataset::of_members(fields.clone(), members).into())
+            .map(|dataset| ParquetSource { batch_rows: PAGE_ROWS, ..ParquetSource::new(dataset) })
             .collect();
         Self { fields: fields.clone(), groups, checksum: sums.then(Mutex::default) }
     }
@@ -171,7 +174,7 @@ fn write(
         |runs: Vec<Vec<Member>>| runs.into_iter().map(|members| Tallied::new(&fields, [members], sums)).collect();
     let places: Vec<Vec<_>> = places.into_iter().map(tallied).collect();
     fn run(source: &Tallied) -> Run<'_> {
-        Run { rows: source.groups[0].0.rows() as usize, bytes: source.groups[0].0.bytes(), source }
+        Run { rows: source.groups[0].dataset.rows() as usize, bytes: source.groups[0].dataset.bytes(), source }
     }
     let runs = places.iter().map(|sources| sources.iter().map(run).collect()).zip(copies).collect();
     Ok((write::write_runs(runs, plan, stager, resources)?, total(places.iter().flatten())))

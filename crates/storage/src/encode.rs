@@ -14,6 +14,7 @@ use std::io::Write;
 use arrow::datatypes::{DataType, Fields, Schema};
 use bucketry_layout::{Compression, refuse, types};
 use bytes::Bytes;
+pub use leaf::PAGE_ROWS;
 use levels::Levels;
 pub use pages::Compressor;
 use pages::Pages;

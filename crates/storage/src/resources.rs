@@ -85,6 +85,12 @@ impl Resources {
         items: impl IntoIterator<Item = T, IntoIter: Send>,
         work: impl Fn(T) -> Result<R> + Sync,
     ) -> Result<Vec<R>> {
+        if self.threads == 1 {
+            return items
+                .into_iter()
+                .map(|item| work(item).and_then(|result| self.check_cancelled().map(|()| result)))
+                .collect();
+        }
         let lists = self.fold(items.into_iter().map(Ok), |results: &mut Vec<_>, at, item| {
             results.push((at, work(item)?));
             Ok(())

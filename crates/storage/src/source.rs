@@ -3,6 +3,7 @@
 mod conformed;
 mod files;
 mod parquet;
+mod shared;
 mod stream;
 
 use arrow::array::{ArrayRef, RecordBatch};
@@ -10,6 +11,7 @@ use arrow::datatypes::Fields;
 pub use conformed::Conformed;
 pub use files::{FileOptions, FileSet, find_files, is_glob, matching, names_files};
 pub use parquet::ParquetSource;
+pub(crate) use shared::shared;
 pub use stream::Stream;
 
 use crate::Result;

@@ -2,6 +2,7 @@
 //!
 //! Each thread fills its own [`Filler`], so scattering takes no lock. Within a cell, rows keep their input order.
 
+mod gatherer;
 mod piece;
 
 use std::collections::BTreeMap;
@@ -11,14 +12,14 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use bytes::Bytes;
+pub use gatherer::Gatherer;
 use hashbrown::HashMap;
 use piece::Header;
 pub use piece::Unpacker;
 
-use crate::column::{Codec, Column};
+use crate::column::Column;
 use crate::error::Doing;
 use crate::{Result, order};
-use arrow::array::ArrayRef;
 
 /// What a piece costs in memory beyond its bytes.
 const PIECE_OVERHEAD: usize = 2 * size_of::<Extent>();
@@ -131,7 +132,7 @@ pub struct Budget {
 /// One thread's share of a spool.
 #[derive(Default)]
 pub struct Filler {
-    held: HashMap<u64, Vec<Bytes>>,
+    held: HashMap<u64, Vec<Extent>>,
     held_bytes: usize,
     spilled: Vec<(u64, Extent)>,
     file: Option<Arc<SpillFile>>,
@@ -140,17 +141,24 @@ pub struct Filler {
 
 impl Filler {
     /// Adds rows, each to the cell that `cells` gives it. `sequence` is their place in the input.
-    pub fn scatter(&mut self, columns: &[Column], cells: &[u64], sequence: u64, budget: &Budget) -> Result<()> {
+    pub fn scatter(
+        &mut self,
+        columns: impl ExactSizeIterator<Item = Result<Column>>,
+        cells: &[u64],
+        sequence: u64,
+        budget: &Budget,
+    ) -> Result<()> {
         let mut rows: Vec<u32> = (0..cells.len() as u32).collect();
         order::sort_by_number(&mut rows, |row| cells[row]);
-        let (mut limits, mut end) = (vec![0], 0);
-        while let Some(&first) = rows.get(end) {
-            end += rows[end..].partition_point(|&row| cells[row as usize] == cells[first as usize]);
-            limits.push(end);
-        }
-        for (piece, &start) in piece::pack(columns, &rows, &limits, sequence).into_iter().zip(&limits) {
+        let runs = rows.chunk_by(|&a, &b| cells[a as usize] == cells[b as usize]);
+        let starts = runs.scan(0, |end, run| Some(std::mem::replace(end, *end + run.len())));
+        let limits = starts.chain([rows.len()]).collect();
+        for (piece, &start) in piece::pack(columns, &rows, &limits, sequence)?.into_iter().zip(&*limits) {
             self.held_bytes += piece.len() + PIECE_OVERHEAD;
-            self.held.entry(cells[rows[start] as usize]).or_default().push(piece);
+            self.held
+                .entry(cells[rows[start] as usize])
+                .or_default()
+                .push(Extent::of(Header::read(&piece), Place::Memory(piece)));
         }
         if self.held_bytes > budget.bytes { self.spill(budget) } else { Ok(()) }
     }
@@ -162,14 +170,10 @@ impl Filler {
     /// The bytes and rows of the cell with the most bytes, held or spilled.
     pub fn largest_cell(&self) -> (usize, usize) {
         let mut sizes = HashMap::<u64, (usize, usize)>::new();
-        let held = self.held.iter().flat_map(|(cell, pieces)| {
-            pieces.iter().map(|piece| Header::read(piece)).map(|header| (*cell, header.weight(), header.rows as usize))
-        });
-        for (cell, bytes, rows) in
-            held.chain(self.spilled.iter().map(|(cell, extent)| (*cell, extent.bytes, extent.rows)))
-        {
+        let held = self.held.iter().flat_map(|(cell, pieces)| pieces.iter().map(move |piece| (cell, piece)));
+        for (&cell, extent) in held.chain(self.spilled.iter().map(|(cell, extent)| (cell, extent))) {
             let size = sizes.entry(cell).or_default();
-            *size = (size.0 + bytes, size.1 + rows);
+            *size = (size.0 + extent.bytes, size.1 + extent.rows);
         }
         sizes.into_values().max().unwrap_or_default()
     }
@@ -193,12 +197,13 @@ impl Filler {
             cells.sort_unstable_by_key(|(cell, _)| *cell);
             let mut out = BufWriter::with_capacity(1 << 18, &file.file);
             for (cell, pieces) in cells {
-                pieces.iter().try_for_each(|piece| out.write_all(piece))?;
                 let place = Place::Disk { file: file.clone(), offset: self.file_size };
                 let mut all = Extent { place, length: 0, bytes: 0, rows: 0 };
-                for header in pieces.iter().map(|piece| Header::read(piece)) {
-                    all.length += header.length as usize;
-                    (all.bytes, all.rows) = (all.bytes + header.weight(), all.rows + header.rows as usize);
+                for Extent { place, length, bytes, rows } in pieces {
+                    if let Place::Memory(piece) = place {
+                        out.write_all(&piece)?;
+                    }
+                    (all.length, all.bytes, all.rows) = (all.length + length, all.bytes + bytes, all.rows + rows);
                 }
                 self.file_size += all.length as u64;
                 self.spilled.push((cell, all));
@@ -219,69 +224,9 @@ impl Filler {
                 cells.entry(cell).or_default().extents.push(extent);
             }
             for (cell, pieces) in filler.held {
-                let extent = |piece: Bytes| Extent::of(Header::read(&piece), Place::Memory(piece));
-                cells.entry(cell).or_default().extents.extend(pieces.into_iter().map(extent));
+                cells.entry(cell).or_default().extents.extend(pieces);
             }
         }
         cells
-    }
-}
-
-/// Joins the small batches of one morsel before they are scattered, so that pieces are not tiny.
-pub struct Gatherer<'a> {
-    codecs: &'a [Codec],
-    parts: Vec<Vec<Column>>,
-    cells: Vec<u64>,
-    bytes: usize,
-    sequence: u64,
-    refine: Refine<'a>,
-}
-
-/// Changes the cells of some rows by their values.
-type Refine<'a> = &'a dyn Fn(&[Column], &mut [u64]);
-
-impl<'a> Gatherer<'a> {
-    const ROWS: usize = 1 << 15;
-    const BYTES: usize = 6 << 20;
-
-    /// `morsel` is the morsel's place in the input.
-    pub fn new(codecs: &'a [Codec], morsel: usize) -> Self {
-        Self {
-            codecs,
-            parts: vec![Vec::new(); codecs.len()],
-            cells: Vec::new(),
-            bytes: 0,
-            sequence: (morsel as u64) << 28,
-            refine: &|_, _| (),
-        }
-    }
-
-    pub fn refining(self, refine: Refine<'a>) -> Self {
-        Self { refine, ..self }
-    }
-
-    /// Adds rows and their cells. Arrays beyond the last codec are left out.
-    pub fn push(&mut self, arrays: &[ArrayRef], cells: Vec<u64>, filler: &mut Filler, budget: &Budget) -> Result<()> {
-        if cells.is_empty() {
-            return Ok(());
-        }
-        for ((parts, codec), array) in self.parts.iter_mut().zip(self.codecs).zip(arrays) {
-            let column = codec.import(array)?;
-            self.bytes += column.memory();
-            parts.push(column);
-        }
-        self.cells.extend(cells);
-        if self.cells.len() >= Self::ROWS || self.bytes >= Self::BYTES { self.flush(filler, budget) } else { Ok(()) }
-    }
-
-    pub fn flush(&mut self, filler: &mut Filler, budget: &Budget) -> Result<()> {
-        if self.cells.is_empty() {
-            return Ok(());
-        }
-        let joined = self.parts.iter_mut().zip(self.codecs).map(|(parts, codec)| codec.concat(std::mem::take(parts)));
-        let columns: Vec<_> = joined.collect();
-        (self.sequence, self.bytes) = (self.sequence + 1, 0);
-        (self.refine)(&columns, &mut self.cells);
-        filler.scatter(&columns, &std::mem::take(&mut self.cells), self.sequence, budget)
     }
 }

@@ -111,7 +111,8 @@ impl Lake {
         let (dataset, key) = (&table.dataset, table.definition.layout.bucket_columns());
         let Some(bucket) = skewed_bucket(inventory).filter(|_| !key.is_empty()) else { return Ok(HotKeys::default()) };
         let members = dataset.members.iter().zip(&inventory.files).filter(|(_, file)| file.bucket == Some(bucket));
-        let source = ParquetSource(dataset.with_members(members.map(|(member, _)| member.clone()).collect()).into());
+        let source =
+            ParquetSource::new(dataset.with_members(members.map(|(member, _)| member.clone()).collect()).into());
         let mut columns = key.iter().map(|name| types::find(&dataset.fields, name)).collect::<Result<Vec<_>, _>>()?;
         let others = (0..dataset.fields.len() - dataset.partitions.fields.len()).filter(|at| !columns.contains(at));
         let is_fit = |at: &usize| {

@@ -11,7 +11,7 @@ use super::pages::{Bound, DataPage, Pages};
 use crate::column::{Distinct, Kind, Spans, bounds, gather, long_decimal};
 
 /// Pages are short, so that a lookup by the page index decodes little.
-const PAGE_ROWS: usize = 8192;
+pub const PAGE_ROWS: usize = 8192;
 const PAGE_BYTES: usize = 1 << 20;
 const DICTIONARY_ENTRIES: usize = 1 << 16;
 const DICTIONARY_BYTES: usize = 1 << 20;
@@ -27,7 +27,9 @@ fn write<'a>(
     encode: impl Fn(Range<usize>, &mut Vec<u8>) -> Bounds<'a>,
 ) -> Result<()> {
     let (mut body, mut next) = (Vec::new(), 0);
-    for slots in levels.pages(page_slots) {
+    let ranges: Vec<_> = levels.pages(page_slots).collect();
+    pages.expect(ranges.len());
+    for slots in ranges {
         body.clear();
         let counts = levels.write(slots, &mut body);
         let values = next..next + counts.values;

@@ -19,6 +19,8 @@ use crate::column::Kind;
 
 /// Statistics keep this many bytes of a string.
 const STATISTIC_BYTES: usize = 64;
+/// The most room that a chunk takes on the evidence of its first page.
+const RESERVED_BYTES: usize = 4 << 20;
 
 /// A least or greatest value.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
@@ -68,16 +70,8 @@ impl Compressor {
             Self::Snappy(encoder, scratch) => {
                 scratch.resize(scratch.len().max(snap::raw::max_compress_len(page.len())), 0);
                 let length = encoder.compress(page, scratch)?;
-                if length * 8 < page.len() * if is_packed { 5 } else { 7 } || page.is_empty() {
-                    return Ok(Bytes::copy_from_slice(&scratch[..length]));
-                }
-                // A page that hardly shrinks is stored as one Snappy literal, which readers decode at the speed of a copy.
-                let mut literal = Vec::with_capacity(page.len() + 10);
-                super::bits::varint(page.len() as u64, &mut literal);
-                literal.push(63 << 2);
-                literal.extend((page.len() as u32 - 1).to_le_bytes());
-                literal.extend_from_slice(page);
-                literal.into()
+                let is_worth_it = length * 8 < page.len() * if is_packed { 5 } else { 7 } || page.is_empty();
+                if is_worth_it { Bytes::copy_from_slice(&scratch[..length]) } else { snappy_literal(page) }
             }
             Self::Zstd(encoder) => encoder.compress(page)?.into(),
             Self::Gzip => {
@@ -88,6 +82,16 @@ impl Compressor {
             Self::None => Bytes::copy_from_slice(page),
         })
     }
+}
+
+/// A page that hardly shrinks is stored as one literal, which readers decode at the speed of a copy.
+fn snappy_literal(page: &[u8]) -> Bytes {
+    let mut literal = Vec::with_capacity(page.len() + 10);
+    super::bits::varint(page.len() as u64, &mut literal);
+    literal.push(63 << 2);
+    literal.extend((page.len() as u32 - 1).to_le_bytes());
+    literal.extend_from_slice(page);
+    literal.into()
 }
 
 /// A data page before compression.
@@ -113,7 +117,11 @@ pub struct Pages<'a> {
     nulls: usize,
     /// The bounds of each page that has values, unless one page has none to give.
     bounds: Option<Vec<(Bound<'a>, Bound<'a>)>>,
+    /// The data pages so far, and all that there will be.
     count: i32,
+    expected: usize,
+    /// Whether Snappy failed to shrink the latest page, although it was not tiny.
+    is_dense: bool,
     column_index: ColumnIndexBuilder,
     offset_index: OffsetIndexBuilder,
 }
@@ -134,12 +142,18 @@ impl<'a> Pages<'a> {
             nulls: 0,
             bounds: Some(Vec::new()),
             count: 0,
+            expected: 0,
+            is_dense: false,
         }
     }
 
     /// Of each value, where the column's are bytes of one length.
     pub fn fixed_length(&self) -> usize {
         self.column.type_length() as usize
+    }
+
+    pub fn expect(&mut self, data_pages: usize) {
+        self.expected = data_pages;
     }
 
     pub fn dictionary(&mut self, body: &[u8], entries: usize) -> Result<()> {
@@ -154,8 +168,13 @@ impl<'a> Pages<'a> {
 
     pub fn data(&mut self, DataPage { body, encoding, counts, bounds }: DataPage<'a, '_>) -> Result<()> {
         let (Counts { slots, rows, .. }, nulls) = (&counts, counts.slots - counts.values);
+        // Packed pages that follow one that did not shrink seldom do, so Snappy tries only some of them.
+        let is_packed = encoding != Encoding::PLAIN;
+        let is_skipped = is_packed && self.is_dense && self.count % 8 != 0;
+        let buf = if is_skipped { snappy_literal(body) } else { self.compressor.compress(body, is_packed)? };
+        self.is_dense = matches!(self.compressor, Compressor::Snappy(..)) && buf.len() > body.len().max(1 << 10);
         let page = Page::DataPage {
-            buf: self.compressor.compress(body, encoding != Encoding::PLAIN)?,
+            buf,
             num_values: *slots as u32,
             encoding,
             def_level_encoding: Encoding::RLE,
@@ -163,6 +182,9 @@ impl<'a> Pages<'a> {
             statistics: None,
         };
         let written = SerializedPageWriter::new(&mut self.sink).write_page(CompressedPage::new(page, body.len()))?;
+        if self.count == 0 && self.expected > 1 {
+            self.sink.inner_mut().reserve((written.compressed_size * self.expected).min(RESERVED_BYTES));
+        }
         self.plain_size += written.uncompressed_size;
         (self.encoding, self.count) = (encoding, self.count + 1);
         (self.slots, self.rows, self.nulls) = (self.slots + slots, self.rows + rows, self.nulls + nulls);

@@ -4,7 +4,7 @@
 //! list the folder see the old files or the new. Where that cannot be done, new files appear before old ones go.
 
 use std::collections::BTreeSet;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{DirEntryExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use bucketry_layout::names;
@@ -110,11 +110,14 @@ pub(super) fn checksum_of(path: &Path) -> PathBuf {
     path.with_file_name(format!(".{}.crc", path.file_name().unwrap_or_default().to_string_lossy()))
 }
 
-/// Every file and link under a folder, and every folder that Spark skips, relative to it. Each with whether it is a file.
+/// Every file and link under a folder, and every folder that Spark skips, relative to it. Each with whether it is a
+/// file. A folder's entries come in the order of their inodes, in which they are quickest to delete.
 fn walk(root: &Path) -> Result<Vec<(PathBuf, bool)>> {
     let (mut found, mut folders) = (Vec::new(), vec![PathBuf::new()]);
     while let Some(folder) = folders.pop() {
-        for entry in disk::listed(&root.join(&folder))? {
+        let mut entries = disk::listed(&root.join(&folder))?;
+        entries.sort_by_key(DirEntryExt::ino);
+        for entry in entries {
             let name = entry.file_name();
             match entry.file_type() {
                 Ok(kind) if kind.is_dir() && !names::is_skipped(&name.to_string_lossy()) => {

@@ -12,9 +12,9 @@ use parquet::arrow::arrow_reader::{
 };
 
 use super::{Handle, ParquetFile, guarded, retyped};
-use crate::Result;
 use crate::decode::{self, Part, RowGroup, Tree};
 use crate::source::{Batch, Batches};
+use crate::{Resources, Result};
 
 /// A batch ends with its row group, and so has one dictionary, unless that leaves it fewer rows than this.
 const LEAST_ROWS: usize = 512;
@@ -34,11 +34,13 @@ pub struct Request {
     pub batch_rows: usize,
     /// Lets strings come as dictionaries and decimals as 64 bits, where the file has them so.
     pub narrow: bool,
+    /// Each takes some of a batch's columns.
+    pub threads: usize,
 }
 
 impl Request {
     pub fn new(fields: Fields, batch_rows: usize) -> Self {
-        Self { fields, row_groups: None, selection: None, tests: Vec::new(), batch_rows, narrow: false }
+        Self { fields, row_groups: None, selection: None, tests: Vec::new(), batch_rows, narrow: false, threads: 1 }
     }
 }
 
@@ -62,6 +64,7 @@ struct Own {
 struct Rows {
     file: ParquetFile,
     narrow: bool,
+    threads: Resources,
     batch_rows: usize,
     columns: Vec<(FieldRef, Origin)>,
     /// The crate's reader for each file that has rows left, the current one last. `None` if it has no columns.
@@ -148,7 +151,12 @@ impl Rows {
     fn new(files: &[(ParquetFile, Vec<usize>)], request: &Request) -> Result<Self> {
         let (Request { fields, selection, tests, .. }, &Request { batch_rows, narrow, .. }) = (request, request);
         let (first, stored) = (&files[0].0, &files[0].0.columns.stored);
-        let positions: Vec<_> = fields.iter().map(|field| types::position(stored, field.name())).collect();
+        // Most requests are for all columns, in the file's order.
+        let position = |(at, field): (usize, &FieldRef)| match stored.get(at) {
+            Some(own) if own.name() == field.name() => Some(at),
+            _ => types::position(stored, field.name()),
+        };
+        let positions: Vec<_> = fields.iter().enumerate().map(position).collect();
         let schema = first.metadata.file_metadata().schema_descr();
         let wanted = ProjectionMask::roots(schema, positions.iter().flatten().copied());
         let handles: Vec<_> =
@@ -196,6 +204,7 @@ impl Rows {
             least_rows: if files.len() > 1 { batch_rows } else { LEAST_ROWS.min(batch_rows) },
             file: first.clone(),
             narrow,
+            threads: Resources::new(request.threads, 0),
             batch_rows,
             columns,
         })
@@ -239,51 +248,64 @@ impl Rows {
             return Ok(None);
         }
         let (file, narrow) = (&self.file, self.narrow);
-        let (mut parts, mut kept) = (Vec::<Option<Part>>::new(), None);
-        for (field, origin) in &mut self.columns {
-            let Origin::Own(own) = origin else {
-                parts.push(None);
-                continue;
-            };
-            let part = guarded(&file.path, || own.reader.next(rows))?;
-            if part.is_coded && !own.dictionary.as_ref().is_some_and(|known| Arc::ptr_eq(&known.0, &part.values)) {
-                let values = file.converted(guarded(&file.path, || own.reader.typed(&part.values))?, field, narrow)?;
-                let passes =
-                    own.test.as_ref().and_then(|test| test(&values)).filter(|outcome| outcome.len() == values.len());
-                own.dictionary =
-                    Some((part.values.clone(), values, passes.as_ref().map(decode::passes).unwrap_or_default()));
-            }
-            if let Some((.., passes)) =
-                own.dictionary.as_ref().filter(|known| part.is_coded && known.2.contains(&false))
+        let decode = |(field, origin): &mut (FieldRef, Origin)| match origin {
+            Origin::Own(own) => own.next(file, field, narrow, rows).map(Some),
+            _ => Ok(None),
+        };
+        let (parts, mut kept) = (self.threads.map(&mut self.columns, decode)?, None);
+        for ((_, origin), part) in self.columns.iter().zip(&parts) {
+            if let (Origin::Own(own), Some(part @ Part { is_coded: true, .. })) = (origin, part)
+                && let Some((.., passes)) = own.dictionary.as_ref().filter(|known| known.2.contains(&false))
             {
                 part.sift(passes, kept.get_or_insert_with(|| vec![true; rows]));
             }
-            parts.push(Some(part));
         }
         let kept: Option<UInt32Array> = kept.as_deref().and_then(decode::survivors);
-        let (decoded, rows) = (rows, kept.as_ref().map_or(rows, Array::len));
         let picked = |array: &ArrayRef| kept.as_ref().map_or_else(|| Ok(array.clone()), |kept| take(array, kept, None));
         let column = |((field, origin), part): (&mut (FieldRef, Origin), Option<Part>)| match (origin, part, &others) {
-            (Origin::Own(own), Some(part), _) => match own.dictionary.as_ref().filter(|_| part.is_coded) {
-                Some((_, values, _)) => {
-                    match part.as_dictionary(values).filter(|_| own.keeps_dictionary && kept.is_none()) {
-                        Some(coded) => Ok(coded),
-                        None => guarded(&file.path, || part.pick(values, kept.as_ref())),
-                    }
-                }
-                None => file.converted(
-                    guarded(&file.path, || own.reader.typed(&part.pick(&part.values, kept.as_ref())?))?,
-                    field,
-                    narrow,
-                ),
-            },
+            (Origin::Own(own), Some(part), _) => own.array(file, field, narrow, &part, kept.as_ref()),
             (Origin::Crate(at), _, Some(batch)) => file.converted(picked(batch.column(*at))?, field, narrow),
             (Origin::Tree(tree, is_narrow), ..) => {
-                let array = picked(&guarded(&file.path, || tree.next(decoded))?)?;
+                let array = picked(&guarded(&file.path, || tree.next(rows))?)?;
                 if *is_narrow { Ok(array) } else { file.converted(array, field, narrow) }
             }
-            _ => Ok(new_null_array(field.data_type(), rows)),
+            _ => Ok(new_null_array(field.data_type(), kept.as_ref().map_or(rows, Array::len))),
         };
-        Ok(Some(Batch { columns: self.columns.iter_mut().zip(parts).map(column).collect::<Result<_>>()?, rows }))
+        let columns = self.threads.map(self.columns.iter_mut().zip(parts), column)?;
+        Ok(Some(Batch { columns, rows: kept.as_ref().map_or(rows, Array::len) }))
+    }
+}
+
+impl Own {
+    /// The next rows. A new dictionary gets the type of `field`, and is tested.
+    fn next(&mut self, file: &ParquetFile, field: &FieldRef, narrow: bool, rows: usize) -> Result<Part> {
+        let part = guarded(&file.path, || self.reader.next(rows))?;
+        if part.is_coded && !self.dictionary.as_ref().is_some_and(|known| Arc::ptr_eq(&known.0, &part.values)) {
+            let values = file.converted(guarded(&file.path, || self.reader.typed(&part.values))?, field, narrow)?;
+            let passes =
+                self.test.as_ref().and_then(|test| test(&values)).filter(|outcome| outcome.len() == values.len());
+            self.dictionary =
+                Some((part.values.clone(), values, passes.as_ref().map(decode::passes).unwrap_or_default()));
+        }
+        Ok(part)
+    }
+
+    /// The rows of the latest part, or those that are `kept`.
+    fn array(
+        &self,
+        file: &ParquetFile,
+        field: &FieldRef,
+        narrow: bool,
+        part: &Part,
+        kept: Option<&UInt32Array>,
+    ) -> Result<ArrayRef> {
+        let Some((_, values, _)) = self.dictionary.as_ref().filter(|_| part.is_coded) else {
+            let array = guarded(&file.path, || self.reader.typed(&part.pick(&part.values, kept)?))?;
+            return file.converted(array, field, narrow);
+        };
+        match part.as_dictionary(values).filter(|_| self.keeps_dictionary && kept.is_none()) {
+            Some(coded) => Ok(coded),
+            None => guarded(&file.path, || part.pick(values, kept)),
+        }
     }
 }

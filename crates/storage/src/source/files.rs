@@ -58,8 +58,10 @@ impl FileSet {
         resources: &Resources,
     ) -> Result<Arc<dyn Source>> {
         Ok(match self {
-            Self::Parquet(dataset) if count == 1 => Arc::new(ParquetSource(dataset.clone())),
-            Self::Parquet(dataset) => Arc::new(ParquetSource(dataset.share(share, count).into())),
+            Self::Parquet(dataset) => {
+                let own = if count == 1 { dataset.clone() } else { dataset.share(share, count).into() };
+                Arc::new(ParquetSource { threads: resources.threads, ..ParquetSource::new(own) })
+            }
             Self::Text(files, format) => {
                 Arc::new(TextSource::open(files.clone(), *format, options, resources)?.share(share, count))
             }

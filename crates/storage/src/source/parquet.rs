@@ -19,15 +19,26 @@ const MORSEL_BYTES: u64 = 2 << 20;
 /// The most small files that are open at once, to share their batches.
 const FILES_TOGETHER: usize = 64;
 
-pub struct ParquetSource(pub Arc<Dataset>);
+pub struct ParquetSource {
+    pub dataset: Arc<Dataset>,
+    /// The most rows in a batch.
+    pub batch_rows: usize,
+    /// A row group that is so large a part of the data that some of these would be idle is decoded on several.
+    pub threads: usize,
+}
 
 impl ParquetSource {
+    pub fn new(dataset: Arc<Dataset>) -> Self {
+        Self { dataset, batch_rows: BATCH_ROWS, threads: 1 }
+    }
+
     /// The files are alike and of one partition.
     fn read(
         &self,
         files: Vec<(ParquetFile, Vec<usize>)>,
         partition: usize,
         columns: &[usize],
+        threads: usize,
     ) -> Result<Batches<'static>> {
         let groups = files.iter().flat_map(|(file, groups)| groups.iter().map(|&at| file.metadata().row_group(at)));
         // A decoded element of a list takes eight bytes, however few it is stored in.
@@ -37,12 +48,14 @@ impl ParquetSource {
         };
         let (rows, bytes) = groups.fold((1, 0), |(rows, bytes), group| (rows + group.num_rows(), bytes + size(group)));
         let width = (bytes / rows).max(0) as usize + 8 * columns.len() + 1;
-        let fields = columns.iter().map(|&at| self.0.fields[at].clone()).collect();
-        let request = Request { narrow: true, ..Request::new(fields, (BATCH_BYTES / width).clamp(1, BATCH_ROWS)) };
-        self.0.read(partition, request, |request| read_together(files, request))
+        let fields = columns.iter().map(|&at| self.dataset.fields[at].clone()).collect();
+        let request =
+            Request { narrow: true, threads, ..Request::new(fields, (BATCH_BYTES / width).clamp(1, self.batch_rows)) };
+        self.dataset.read(partition, request, |request| read_together(files, request))
     }
 
-    fn row_groups<'a>(&'a self, member: &'a Member, columns: Arc<[usize]>) -> Result<Vec<Morsel<'a>>> {
+    /// `all` is the size of all files.
+    fn row_groups<'a>(&'a self, member: &'a Member, columns: Arc<[usize]>, all: u128) -> Result<Vec<Morsel<'a>>> {
         let file = ParquetFile::open(&member.file)?;
         let size = |at: usize| (at, file.metadata().row_group(at).compressed_size() as u64);
         let runs = runs(wanted(member, &file).into_iter().map(size));
@@ -50,7 +63,8 @@ impl ParquetSource {
         let morsel = |(groups, bytes): (Vec<usize>, u64)| {
             let (file, columns) = (file.clone(), columns.clone());
             let weight = u128::from(member.file.size) * u128::from(bytes) / total;
-            Morsel::lazy(weight as u64, move || self.read(vec![(file, groups)], member.partition, &columns))
+            let threads = ((weight * self.threads as u128 + all / 4) / all).max(1) as usize;
+            Morsel::lazy(weight as u64, move || self.read(vec![(file, groups)], member.partition, &columns, threads))
         };
         Ok(runs.into_iter().map(morsel).collect())
     }
@@ -67,7 +81,7 @@ impl ParquetSource {
                 let row_groups = wanted(member, &file);
                 (file, row_groups)
             });
-            self.read(files.collect(), member.partition, &columns)
+            self.read(files.collect(), member.partition, &columns, 1)
         };
         let groups = std::iter::from_fn(move || Some(opened.next()?.and_then(|first| read_next(first, &mut opened))));
         let batches = groups.flat_map(|group| Morsel::lazy(0, || group).batches);
@@ -96,14 +110,14 @@ fn runs<T>(items: impl Iterator<Item = (T, u64)>) -> Vec<(Vec<T>, u64)> {
 
 impl Source for ParquetSource {
     fn fields(&self) -> Fields {
-        self.0.fields.clone()
+        self.dataset.fields.clone()
     }
 
     fn morsels(&self, columns: &[usize]) -> Result<Morsels<'_>> {
-        let columns: Arc<[usize]> = columns.into();
-        let runs = runs(self.0.members.iter().map(|member| (member, member.file.size)));
+        let (columns, all): (Arc<[usize]>, _) = (columns.into(), self.dataset.bytes().into());
+        let runs = runs(self.dataset.members.iter().map(|member| (member, member.file.size)));
         Ok(Box::new(runs.into_iter().flat_map(move |(members, bytes)| match members[..] {
-            [member] if bytes >= MORSEL_BYTES => match self.row_groups(member, columns.clone()) {
+            [member] if bytes >= MORSEL_BYTES => match self.row_groups(member, columns.clone(), all) {
                 Ok(morsels) => morsels.into_iter().map(Ok).collect(),
                 Err(error) => vec![Err(error)],
             },
@@ -112,6 +126,6 @@ impl Source for ParquetSource {
     }
 
     fn weight(&self) -> Option<u64> {
-        Some(self.0.bytes())
+        Some(self.dataset.bytes())
     }
 }

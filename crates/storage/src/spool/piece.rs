@@ -4,14 +4,16 @@
 //! offsets of the narrowest width. Strings are their lengths as such numbers, and then their bytes. Nested
 //! values are their counts, and then each child column.
 
-use std::borrow::Cow;
+use std::rc::Rc;
 
 use bytes::Bytes;
 
-use crate::column::{Codec, Column, Kind, Nested, Spans, Values, append, bounds, gather};
+use crate::Result;
+use crate::column::{Codec, Column, Kind, Nested, Spans, Values, append, bounds, gather, prefetch};
 
 const BYTES: u8 = 1;
 const HAS_NULLS: u8 = 2;
+const SMALL_PIECE: usize = 4096;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Header {
@@ -52,96 +54,123 @@ struct Narrow {
 
 impl Narrow {
     fn gather(values: &[i64], order: &[u32]) -> Self {
-        fn pack<const WIDTH: usize>(values: &[i64], order: &[u32], base: i64) -> Vec<u8> {
-            let offset = |&row: &u32| values[row as usize].wrapping_sub(base).to_le_bytes();
-            let packed: Vec<[u8; WIDTH]> = order.iter().map(offset).map(|all| all.as_chunks().0[0]).collect();
+        Self::new(order.iter().map(|&row| values[row as usize]), bounds(values))
+    }
+
+    fn of_lengths(spans: &[(u32, u32)]) -> Self {
+        let all_bits = spans.iter().fold(0, |bits, span| bits | span.1);
+        Self::new(spans.iter().map(|span| span.1.into()), (0, all_bits.into()))
+    }
+
+    fn new(values: impl Iterator<Item = i64>, (base, high): (i64, i64)) -> Self {
+        fn pack<const WIDTH: usize>(values: impl Iterator<Item = i64>, base: i64) -> Vec<u8> {
+            let packed: Vec<[u8; WIDTH]> =
+                values.map(|value| value.wrapping_sub(base).to_le_bytes().as_chunks().0[0]).collect();
             packed.into_flattened()
         }
-        let (base, high) = bounds(values);
         let (width, bytes) = match high.abs_diff(base) {
-            0..=0xff => (1, pack::<1>(values, order, base)),
-            0x100..=0xffff => (2, pack::<2>(values, order, base)),
-            0x1_0000..=0xffff_ffff => (4, pack::<4>(values, order, base)),
-            _ => (8, pack::<8>(values, order, base)),
+            0..=0xff => (1, pack::<1>(values, base)),
+            0x100..=0xffff => (2, pack::<2>(values, base)),
+            0x1_0000..=0xffff_ffff => (4, pack::<4>(values, base)),
+            _ => (8, pack::<8>(values, base)),
         };
         Self { base, width, bytes }
     }
 }
 
 /// A column or a child column, in the order of the pieces.
-struct Strand<'a> {
-    column: &'a Column,
-    order: Cow<'a, [u32]>,
-    /// Where each piece's rows start in `order`, and where the last ends.
-    limits: Cow<'a, [usize]>,
+struct Strand {
+    /// Where each piece's rows start, and where the last ends.
+    limits: Rc<[usize]>,
+    valid: Option<Vec<u8>>,
     numbers: Narrow,
-    is_child: bool,
+    strings: Option<Spans>,
 }
 
-impl<'a> Strand<'a> {
-    /// Adds the strands of a column and its children, and returns the size of their values.
-    fn add(column: &'a Column, order: Cow<'a, [u32]>, limits: Cow<'a, [usize]>, all: &mut Vec<Self>) -> usize {
-        let mut size = 0;
-        let numbers = match &column.values {
-            Values::Ints(values) | Values::Codes(values) => Narrow::gather(values, &order),
+impl Strand {
+    /// Adds the strands of a column and its children.
+    fn add(column: &Column, order: &[u32], limits: &Rc<[usize]>, all: &mut Vec<Self>) {
+        let valid = column.valid.as_ref().map(|valid| order.iter().map(|&row| valid[row as usize].into()).collect());
+        let (numbers, spans) = match &column.values {
+            Values::Ints(values) | Values::Codes(values) => (Narrow::gather(values, order), Vec::new()),
             Values::Bytes(Spans { spans, .. }) | Values::Nested(Nested { spans, .. }) => {
-                let lengths: Vec<i64> = spans.iter().map(|span| span.1.into()).collect();
-                size = lengths.iter().sum::<i64>() as usize;
-                Narrow::gather(&lengths, &order)
+                let spans = gather(spans, order);
+                (Narrow::of_lengths(&spans), spans)
             }
         };
-        size += numbers.bytes.len() + column.valid.as_ref().map_or(0, Vec::len);
-        let own = all.len();
-        all.push(Self { column, is_child: matches!(order, Cow::Owned(_)), order, limits, numbers });
-        if let Values::Nested(Nested { spans, children }) = &column.values {
-            let (spans, mut limits) = (gather(spans, &all[own].order), vec![0]);
-            for run in all[own].limits.windows(2) {
-                limits.push(
-                    limits[limits.len() - 1] + spans[run[0]..run[1]].iter().map(|span| span.1 as usize).sum::<usize>(),
-                );
+        let own = Self { limits: limits.clone(), valid, numbers, strings: None };
+        match &column.values {
+            Values::Bytes(Spans { data, .. }) => {
+                all.push(Self { strings: Some(Spans { data: data.clone(), spans }), ..own })
             }
-            let orders = std::iter::repeat_n(Nested::elements(&spans), children.len());
-            for (child, order) in children.iter().zip(orders) {
-                size += Self::add(child, order.into(), limits.clone().into(), all);
+            Values::Nested(Nested { children, .. }) => {
+                all.push(own);
+                let (order, mut end) = (Nested::elements(&spans), 0);
+                let ends = limits.array_windows().map(|&[first, last]| {
+                    end += spans[first..last].iter().map(|span| span.1 as usize).sum::<usize>();
+                    end
+                });
+                let limits = [0].into_iter().chain(ends).collect();
+                children.iter().for_each(|child| Self::add(child, &order, &limits, all));
             }
+            _ => all.push(own),
         }
-        size
+    }
+
+    /// Its bytes in all pieces.
+    fn size(&self) -> usize {
+        let strings = self.strings.iter().flat_map(|strings| &strings.spans).map(|span| span.1 as usize);
+        10 * self.limits.len()
+            + self.valid.as_ref().map_or(0, Vec::len)
+            + self.numbers.bytes.len()
+            + strings.sum::<usize>()
     }
 
     /// Appends its part of a piece, and returns the rows of that.
     fn write(&self, piece: usize, out: &mut Vec<u8>) -> usize {
-        let (Self { column, numbers, .. }, start) = (self, self.limits[piece]);
-        let rows = &self.order[start..self.limits[piece + 1]];
-        let is_bytes = matches!(column.values, Values::Bytes(_));
-        out.extend([u8::from(is_bytes) * BYTES + u8::from(column.valid.is_some()) * HAS_NULLS, numbers.width as u8]);
+        let (Self { valid, numbers, strings, .. }, rows) = (self, self.limits[piece]..self.limits[piece + 1]);
+        let tag = u8::from(strings.is_some()) * BYTES + u8::from(valid.is_some()) * HAS_NULLS;
+        out.extend_from_slice(&[tag, numbers.width as u8]);
         out.extend_from_slice(&numbers.base.to_le_bytes());
-        if let Some(valid) = &column.valid {
-            out.extend(rows.iter().map(|&row| u8::from(valid[row as usize])));
+        if let Some(valid) = valid {
+            append(&valid[rows.start..], rows.len(), out);
         }
-        append(&numbers.bytes[start * numbers.width..], rows.len() * numbers.width, out);
-        if let Values::Bytes(bytes) = &column.values {
-            rows.iter().for_each(|&row| bytes.append(row as usize, out));
+        append(&numbers.bytes[rows.start * numbers.width..], rows.len() * numbers.width, out);
+        if let Some(strings) = strings {
+            for row in rows.clone() {
+                strings.look_ahead(row);
+                strings.append(row, out);
+            }
         }
         rows.len()
     }
 }
 
-/// Packs one piece for each run of `order`. `limits` holds the start of each run, and the end of the last.
-pub fn pack(columns: &[Column], order: &[u32], limits: &[usize], sequence: u64) -> Vec<Bytes> {
-    let mut strands = Vec::new();
-    let size: usize = columns.iter().map(|column| Strand::add(column, order.into(), limits.into(), &mut strands)).sum();
-    let (mut out, mut ends) = (Vec::with_capacity(size + limits.len() * (Header::SIZE + 10 * strands.len())), vec![0]);
+/// Packs one piece for each run of `order`. `limits` holds the start of each run, and the end of the last. Each column
+/// is narrowed before the next is asked for, so that one that is made on demand stays in the processor's cache.
+pub fn pack(
+    columns: impl ExactSizeIterator<Item = Result<Column>>,
+    order: &[u32],
+    limits: &Rc<[usize]>,
+    sequence: u64,
+) -> Result<Vec<Bytes>> {
+    let (mut strands, width) = (Vec::new(), columns.len());
+    for column in columns {
+        Strand::add(&column?, order, limits, &mut strands);
+    }
+    let size = limits.len() * Header::SIZE + strands.iter().map(Strand::size).sum::<usize>();
+    let (mut out, mut ends) = (Vec::with_capacity(size), vec![0]);
     for (piece, run) in limits.windows(2).enumerate() {
         let begin = out.len();
         out.extend_from_slice(&sequence.to_le_bytes());
         out.extend_from_slice(&[0; Header::SIZE - 8]);
-        let elements = strands.iter().map(|own| own.write(piece, &mut out) * usize::from(own.is_child)).sum();
-        let sizes = [run[1] - run[0], out.len() - begin, elements].map(|size: usize| (size as u32).to_le_bytes());
+        let (rows, all) = (run[1] - run[0], strands.iter().map(|own| own.write(piece, &mut out)).sum::<usize>());
+        let sizes = [rows, out.len() - begin, all - rows * width].map(|size| (size as u32).to_le_bytes());
         out[begin + 8..begin + Header::SIZE].copy_from_slice(sizes.as_flattened());
         ends.push(out.len());
     }
     let all = Bytes::from(out);
-    ends.windows(2).map(|ends| all.slice(ends[0]..ends[1])).collect()
+    Ok(ends.windows(2).map(|ends| all.slice(ends[0]..ends[1])).collect())
 }
 
 /// One column of one piece.
@@ -213,7 +242,11 @@ impl<'a> Unpacker<'a> {
         }
         pieces.sort_by_key(|(header, _)| header.sequence);
         let mut columns: Vec<_> = codecs.iter().map(|codec| Packed::new(codec, pieces.len())).collect();
-        for (header, mut rest) in pieces.iter().copied() {
+        for (at, &(header, mut rest)) in pieces.iter().enumerate() {
+            // Small pieces lie far apart, and each column's place follows from the one before.
+            if let Some((_, later)) = pieces.get(at + 2).filter(|(_, later)| later.len() < SMALL_PIECE) {
+                (0..later.len()).step_by(64).for_each(|at| prefetch(later, at));
+            }
             columns.iter_mut().for_each(|column| column.read(&mut rest, header.rows as usize));
         }
         Self { columns, rows: pieces.iter().map(|(header, _)| header.rows as usize).sum() }

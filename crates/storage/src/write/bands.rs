@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use super::ranges::{self, Boundaries};
 use super::{Job, Router, check_cells};
 use crate::column::Column;
-use crate::source::Morsel;
+use crate::source::{Morsel, shared};
 use crate::spool::{Cell, Filler, Gatherer};
 use crate::{Result, Source};
 
@@ -28,6 +28,7 @@ impl Bands {
         self.0.count() as u64 + 1
     }
 
+    /// `columns` are the sort columns.
     fn refine(&self, job: &Job, columns: &[Column], cells: &mut [u64]) {
         let rows = cells.iter_mut().zip(self.0.ranges(job, columns));
         rows.for_each(|(cell, range)| *cell = *cell * self.count() + range / 2);
@@ -76,14 +77,17 @@ fn fill<'a>(
     bands: Option<&Bands>,
 ) -> Result<Vec<Filler>> {
     let (budget, idle) = (job.budget(), Mutex::new(fillers));
-    let refine = |columns: &[Column], cells: &mut [u64]| bands.iter().for_each(|own| own.refine(job, columns, cells));
-    let morsels = morsels.map(|(at, morsel)| Ok((at, morsel?)));
-    let busy = job.resources.fold(morsels, |filler: &mut Option<Filler>, _, (at, morsel)| {
+    let busy = job.resources.fold(shared(morsels), |filler: &mut Option<Filler>, _, morsel| {
         let filler = filler.get_or_insert_with(|| idle.lock().pop().unwrap_or_default());
-        let mut gatherer = Gatherer::new(&job.encoder.codecs, at).refining(&refine);
-        for batch in morsel.batches {
-            let batch = batch?;
-            gatherer.push(&job.spooled(&batch)?, router.cells(&batch, morsel.task)?, filler, &budget)?;
+        let mut gatherer = Gatherer::new(&job.encoder.codecs, morsel.at);
+        while let Some((number, batch)) = morsel.next_batch()? {
+            gatherer.skip_to(number, filler, &budget)?;
+            let (arrays, mut cells) = (job.spooled(&batch)?, router.cells(&batch, morsel.task)?);
+            if let Some(bands) = bands.filter(|_| batch.rows > 0) {
+                let keys = job.sort_by.iter().map(|&at| job.encoder.codecs[at].import(&arrays[at]));
+                bands.refine(job, &keys.collect::<Result<Vec<_>>>()?, &mut cells);
+            }
+            gatherer.push(&arrays, cells, filler, &budget)?;
             job.resources.check_cancelled()?;
             check_cells(filler.held_cells() / bands.map_or(1, Bands::count) as usize)?;
         }

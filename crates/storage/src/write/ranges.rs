@@ -33,10 +33,9 @@ impl Boundaries {
         self.0[0].len()
     }
 
-    /// As [`order::ranges`], for rows that have all of the job's columns.
+    /// As [`order::ranges`], for the sort columns of some rows.
     pub fn ranges(&self, job: &Job, columns: &[Column]) -> Vec<u64> {
-        let own = keys(job, job.sort_by.iter().map(|&at| &columns[at]));
-        order::ranges(&own, columns[0].len(), &keys(job, &self.0), self.count())
+        order::ranges(&keys(job, columns), columns[0].len(), &keys(job, &self.0), self.count())
     }
 }
 
@@ -55,14 +54,14 @@ pub fn runs(cell: Cell) -> Result<Vec<Cell>> {
     cell.split(|bytes, rows| bytes <= 4 << 20 && rows <= 1 << 16)
 }
 
-/// Scatters rows anew. `cells` is given a run's position and its columns.
+/// Scatters rows anew. `cells` is given a run's position and its sort columns.
 pub fn scatter(job: &Job, runs: Vec<Cell>, cells: impl Fn(usize, &[Column]) -> Vec<u64> + Sync) -> Result<Vec<Filler>> {
     let (budget, codecs) = (job.budget(), &job.encoder.codecs);
     job.resources.fold(runs.into_iter().map(Ok), |filler: &mut Filler, at, run| {
         let extents = run.load()?;
         let pieces = Unpacker::new(&extents, codecs);
-        let columns: Vec<_> = (0..codecs.len()).map(|at| pieces.column(at)).collect();
-        filler.scatter(&columns, &cells(at, &columns), at as u64, &budget)
+        let cells = cells(at, &job.sort_by.iter().map(|&at| pieces.column(at)).collect::<Vec<_>>());
+        filler.scatter((0..codecs.len()).map(|at| Ok(pieces.column(at))), &cells, at as u64, &budget)
     })
 }
 
@@ -93,8 +92,8 @@ pub fn cut(job: &Job, cell: Cell) -> Result<Vec<Cell>> {
     Ok(chunks)
 }
 
-fn keys<'a>(job: &Job, columns: impl IntoIterator<Item = &'a Column>) -> Vec<Key<'a>> {
-    columns.into_iter().zip(&job.sort_by).map(|(column, &at)| Key::new(column, &job.encoder.codecs[at])).collect()
+fn keys<'a>(job: &Job, columns: &'a [Column]) -> Vec<Key<'a>> {
+    columns.iter().zip(&job.sort_by).map(|(column, &at)| Key::new(column, &job.encoder.codecs[at])).collect()
 }
 
 /// The sort columns of about one row in `step`, and the number of such rows.

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 
 use super::{Place, Plan};
 use crate::Result;
-use crate::column::{Codec, Distinct, Values};
+use crate::column::{Codec, Column, Distinct, Values};
 use crate::source::Batch;
 
 pub struct Router<'a> {
@@ -23,6 +23,8 @@ struct Folders {
     names: Vec<String>,
     fingerprints: Vec<u64>,
     ids: HashMap<String, u32>,
+    /// By [`key`], which is quicker to make than a name.
+    by_key: HashMap<Vec<u8>, u32>,
 }
 
 /// A cell's number holds its folder above this many bits of bucket or task.
@@ -88,18 +90,19 @@ impl<'a> Router<'a> {
         };
         if !self.partition_by.is_empty() && place.is_none() && batch.rows > 0 {
             let arrays: Vec<_> = self.partition_by.iter().map(|(at, _)| batch.columns[*at].clone()).collect();
-            let distinct = self.distinct(&arrays)?;
-            let (folders, bits) = (self.folder_ids(&arrays, distinct.rows)?, self.slot_bits());
+            let columns = arrays.iter().zip(&self.partition_by).map(|(array, (_, codec))| codec.import(array));
+            let columns = columns.collect::<Result<Vec<_>>>()?;
+            let distinct = self.distinct(&columns);
+            let (folders, bits) = (self.folder_ids(&arrays, &columns, &distinct.rows)?, self.slot_bits());
             cells.iter_mut().zip(distinct.ids).for_each(|(cell, id)| *cell |= u64::from(folders[id as usize]) << bits);
         }
         Ok(cells)
     }
 
     /// The distinct combinations of partition values.
-    fn distinct(&self, arrays: &[ArrayRef]) -> Result<Distinct> {
-        let mut known = Distinct { ids: vec![0; arrays[0].len()], rows: vec![0] };
-        for (array, (_, codec)) in arrays.iter().zip(&self.partition_by) {
-            let column = codec.import(array)?;
+    fn distinct(&self, columns: &[Column]) -> Distinct {
+        let mut known = Distinct { ids: vec![0; columns[0].len()], rows: vec![0] };
+        for (column, (_, codec)) in columns.iter().zip(&self.partition_by) {
             let own = match &column.values {
                 Values::Ints(values) | Values::Codes(values) => Distinct::all_ints(values),
                 other => Distinct::all_bytes(&codec.bytes(other)),
@@ -114,14 +117,28 @@ impl<'a> Router<'a> {
             };
             known = Distinct::all_ints(&(0..column.len()).map(pair).collect::<Vec<_>>());
         }
-        Ok(known)
+        known
     }
 
-    fn folder_ids(&self, arrays: &[ArrayRef], rows: Vec<u32>) -> Result<Vec<u32>> {
+    /// The folder of each of `rows`. `columns` are `arrays` in the writer's form.
+    fn folder_ids(&self, arrays: &[ArrayRef], columns: &[Column], rows: &[u32]) -> Result<Vec<u32>> {
+        let (mut bytes, folders) = (Vec::new(), self.folders.lock());
+        let known: Vec<_> =
+            rows.iter().map(|&row| folders.by_key.get(key(columns, row, &mut bytes)).copied()).collect();
+        drop(folders);
+        let new: Vec<_> = rows.iter().zip(&known).filter(|(_, id)| id.is_none()).map(|(&row, _)| row).collect();
+        let named = if new.is_empty() { Vec::new() } else { self.name_folders(arrays, new.clone())? };
+        let keys = new.into_iter().map(|row| key(columns, row, &mut bytes).to_vec());
+        self.folders.lock().by_key.extend(keys.zip(named.iter().copied()));
+        let mut named = named.into_iter();
+        Ok(known.into_iter().filter_map(|id| id.or_else(|| named.next())).collect())
+    }
+
+    fn name_folders(&self, arrays: &[ArrayRef], rows: Vec<u32>) -> Result<Vec<u32>> {
         let (rows, columns) = (UInt32Array::from(rows), &self.plan.layout.partition_by);
         let values = arrays.iter().map(|array| take(array, &rows, None)).collect::<Result<Vec<_>, _>>()?;
         let names = partition::folders(columns, &values, self.plan.zone)?;
-        let Folders { names: known, fingerprints, ids } = &mut *self.folders.lock();
+        let Folders { names: known, fingerprints, ids, .. } = &mut *self.folders.lock();
         let id = |name: String| {
             *ids.entry(name).or_insert_with_key(|name| {
                 known.push(name.clone());
@@ -136,4 +153,24 @@ impl<'a> Router<'a> {
         }
         Ok(found)
     }
+}
+
+/// Bytes that only rows with the same values of flat columns share.
+fn key<'a>(columns: &[Column], row: u32, bytes: &'a mut Vec<u8>) -> &'a [u8] {
+    bytes.clear();
+    for column in columns {
+        let (tag, number, text) = match &column.values {
+            Values::Ints(values) | Values::Codes(values) if column.is_valid(row as usize) => {
+                (1, values[row as usize], &[][..])
+            }
+            Values::Bytes(values) if column.is_valid(row as usize) => {
+                (2, values.spans[row as usize].1.into(), values.get(row as usize))
+            }
+            _ => (0, 0, &[][..]),
+        };
+        bytes.push(tag);
+        bytes.extend_from_slice(&number.to_le_bytes());
+        bytes.extend_from_slice(text);
+    }
+    bytes
 }

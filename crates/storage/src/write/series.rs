@@ -1,5 +1,6 @@
-//! The files of one cell. Threads encode its chunks at once, and take turns to append them in order.
+//! The files of one cell. Threads encode its chunks at once, and whichever has the next in order appends it.
 
+use std::collections::BTreeMap;
 use std::io::BufWriter;
 use std::sync::Arc;
 
@@ -30,6 +31,8 @@ pub struct Series<'a> {
 struct State<'a> {
     /// The row of the cell whose turn it is.
     next_row: usize,
+    /// By first row, the chunks that were encoded before their turn, each with whether it is the last.
+    early: BTreeMap<usize, (Vec<RowGroup>, bool)>,
     failed: bool,
     /// Whether some row group to copy has no page index.
     is_unindexed: bool,
@@ -94,9 +97,19 @@ impl<'a> Task<'a> {
             return Err(Error::Mismatch { read: self.rows as u64, written: encoded as u64 });
         }
         let mut state = series.state.lock();
-        series.turn.wait_while(&mut state, |state| state.next_row != self.first_row && !state.failed);
+        // A small chunk waits for its turn without its thread.
+        let is_small = groups.iter().map(RowGroup::bytes).sum::<u64>() * 32
+            < (job.resources.memory / job.resources.threads) as u64;
+        let can_leave = |state: &State| is_small && state.early.len() < job.resources.threads;
+        series
+            .turn
+            .wait_while(&mut state, |state| state.next_row != self.first_row && !state.failed && !can_leave(state));
         let mut files = Vec::new();
         if state.failed {
+            return Ok(files);
+        } else if state.next_row != self.first_row {
+            state.early.insert(self.first_row, (groups, self.is_last));
+            self.done = true;
             return Ok(files);
         }
         let copies = series.copies.iter().filter(|_| self.first_row == 0);
@@ -112,13 +125,18 @@ impl<'a> Task<'a> {
                 job.resources.check_cancelled()?;
             }
         }
-        for group in groups {
-            let rows = group.rows;
-            files.extend(series.append(job, &mut state, group)?);
-            state.next_row += rows;
-        }
-        if self.is_last {
-            files.extend(series.close(job, &mut state)?);
+        let mut next = Some((groups, self.is_last));
+        while let Some((groups, is_last)) = next {
+            for group in groups {
+                let rows = group.rows;
+                files.extend(series.append(job, &mut state, group)?);
+                state.next_row += rows;
+            }
+            if is_last {
+                files.extend(series.close(job, &mut state)?);
+            }
+            let row = state.next_row;
+            next = state.early.remove(&row);
         }
         self.done = true;
         Ok(files)
