@@ -33,6 +33,14 @@ def find_timed() -> Path:
     return Path(os.environ.get("BUCKETRY_TIMED", built)).resolve()
 
 
+def installed(program: Path, folder: Path) -> Path:
+    """A copy of a program, if it exists. The linker's own file is cached in small pages, and starts more slowly."""
+    if program.is_file():
+        folder.mkdir(exist_ok=True)
+        shutil.copy(program, folder)
+    return folder / program.name
+
+
 @cache
 def measure_and_check(run: Run, setup: Setup) -> Result:
     """Cached, so that a job which compares itself with another job's run does not time it again."""
@@ -91,7 +99,9 @@ def main() -> int:
     outcomes = from_json(options.json.read_text()) if options.keep and options.json.exists() else {}
     failed = False
     with tempfile.TemporaryDirectory(prefix="scratch-", dir=work) as scratch:
-        setup = Setup(work, Path(scratch), binary, find_timed(), options.scale, options.threads, options.repeat)
+        programs = (binary, find_timed(), binary.parent / "bucketry-cluster")
+        binary, timed, _ = (installed(program, Path(scratch) / "bin") for program in programs)
+        setup = Setup(work, Path(scratch), binary, timed, options.scale, options.threads, options.repeat)
         conditions = report.conditions(setup)
         print(report.in_a_line(conditions), flush=True)
         for name in options.jobs:

@@ -1,6 +1,6 @@
 """Times Bucketry through each of its interfaces."""
 
-import importlib.util
+import importlib
 import json
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -37,8 +37,10 @@ def on_command_line(calls: Sequence[Call], setup: Setup, before: Callable[[], ob
 
 
 def in_python(recipe: Recipe, setup: Setup) -> Result:
-    if not (importlib.util.find_spec("bucketry") and importlib.util.find_spec("bucketry._native")):
-        raise Missing("the Python package is not built: run `maturin develop --release` in the checkout")
+    try:
+        importlib.import_module("bucketry")
+    except ImportError:
+        raise Missing("the Python package is not built: run `maturin develop --release` in the checkout") from None
     return measure.run_module("bench.in_python", (recipe, setup), setup)
 
 
