@@ -168,10 +168,13 @@ impl<'a> Pages<'a> {
 
     pub fn data(&mut self, DataPage { body, encoding, counts, bounds }: DataPage<'a, '_>) -> Result<()> {
         let (Counts { slots, rows, .. }, nulls) = (&counts, counts.slots - counts.values);
-        // Packed pages that follow one that did not shrink seldom do, so Snappy tries only some of them.
-        let is_packed = encoding != Encoding::PLAIN;
-        let is_skipped = is_packed && self.is_dense && self.count % 8 != 0;
-        let buf = if is_skipped { snappy_literal(body) } else { self.compressor.compress(body, is_packed)? };
+        // Pages that follow one that did not shrink seldom do, so Snappy tries only some of them.
+        let is_skipped = self.is_dense && self.count % 8 != 0;
+        let buf = if is_skipped {
+            snappy_literal(body)
+        } else {
+            self.compressor.compress(body, encoding != Encoding::PLAIN)?
+        };
         self.is_dense = matches!(self.compressor, Compressor::Snappy(..)) && buf.len() > body.len().max(1 << 10);
         let page = Page::DataPage {
             buf,

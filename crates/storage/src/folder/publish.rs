@@ -92,8 +92,8 @@ pub fn finish(folder: &Folder, record: &Record, apply_note: ApplyNote) -> Result
 
 /// Runs steps that each wait for the disk, many at a time.
 fn at_once<T: Sync>(items: &[T], step: impl Fn(&T) -> Result<()> + Sync) -> Result<()> {
-    let threads = Resources::new((items.len() / 64).clamp(1, 16), 0);
-    threads.map(items.chunks(64), |items| items.iter().try_for_each(&step)).map(drop)
+    let threads = Resources::new((items.len() / 16).clamp(1, 16), 0);
+    threads.map(items.chunks(16), |items| items.iter().try_for_each(&step)).map(drop)
 }
 
 fn sync_folders(disk: &Disk, folders: Vec<PathBuf>) -> Result<()> {

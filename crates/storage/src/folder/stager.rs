@@ -19,6 +19,8 @@ use crate::{Doing, Error, Resources, Result};
 
 /// Syncs that wait together share one flush of the file system's journal.
 const SYNC_THREADS: usize = 16;
+/// A large file is also synced each time that it has grown by this much, so that little is left to wait for at its end.
+const SYNC_BYTES: u64 = 16 << 20;
 
 type Syncer = (SyncSender<PathBuf>, JoinHandle<Result<()>>);
 
@@ -149,6 +151,9 @@ impl Write for Staging<'_> {
             self.stager.folder.disk.attempt("write", || file.write_all(bytes))?;
         }
         self.size += bytes.len() as u64;
+        if self.upload.is_none() && self.size % SYNC_BYTES < bytes.len() as u64 {
+            self.stager.sync_later(self.location.clone(), self.number);
+        }
         Ok(bytes.len())
     }
 

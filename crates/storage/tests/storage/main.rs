@@ -29,7 +29,7 @@ fn bucketed(key: &str, count: u32, sort_by: &[&str]) -> Layout {
     }
 }
 
-/// Rows in about 20 morsels. Its size is known, as that of files is.
+/// Rows in about 15 morsels of several batches, which threads can share. Its size is known, as that of files is.
 struct Sliced<'a>(&'a RecordBatch);
 
 impl Source for Sliced<'_> {
@@ -38,10 +38,13 @@ impl Source for Sliced<'_> {
     }
 
     fn morsels(&self, columns: &[usize]) -> Result<Morsels<'_>> {
-        let (all, step) = (self.0.project(columns)?, self.0.num_rows() / 20 + 1);
-        Ok(Box::new((0..all.num_rows()).step_by(step).map(move |start| {
-            let part = all.slice(start, step.min(all.num_rows() - start));
-            Ok(Morsel { task: 0, weight: part.num_rows() as u64, batches: Box::new(std::iter::once(Ok(part.into()))) })
+        let slices = |all: RecordBatch, count: usize| {
+            let (rows, step) = (all.num_rows(), all.num_rows() / count + 1);
+            (0..rows).step_by(step).map(move |start| all.slice(start, step.min(rows - start)))
+        };
+        Ok(Box::new(slices(self.0.project(columns)?, 15).map(move |part| {
+            let weight = part.num_rows() as u64;
+            Ok(Morsel { task: 0, weight, batches: Box::new(slices(part, 4).map(|batch| Ok(batch.into()))) })
         })))
     }
 

@@ -6,16 +6,17 @@ use std::sync::Arc;
 use arrow::array::*;
 use arrow::buffer::OffsetBuffer;
 use arrow::compute::{SortColumn, concat_batches, lexsort_to_indices, take, take_record_batch};
-use arrow::datatypes::{DataType, Field, Int64Type, UInt32Type};
+use arrow::datatypes::{DataType, Field, Float64Type, Int64Type, UInt32Type};
 use bucketry_layout::{Compression, Layout, hash, names, types};
 use bucketry_storage::Resources;
+use bucketry_storage::shuffle::Shuffled;
 use fastrand::Rng;
 use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
 use parquet::arrow::arrow_reader::{ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
 use parquet::basic::ColumnOrder;
 use parquet::file::metadata::PageIndexPolicy;
 
-use crate::{bucketed, read, write_new};
+use crate::{Sliced, bucketed, read, write_new};
 
 /// Constant, few-valued, ascending, in runs, or of any width.
 fn numbers(random: &mut Rng, rows: usize) -> Vec<i64> {
@@ -185,6 +186,34 @@ fn every_row_comes_back_in_its_bucket_and_in_order() {
             check_page_index(open(), &found);
         }
     }
+}
+
+#[test]
+fn a_shuffle_gives_back_nested_columns_with_their_own_types() {
+    for seed in 0..40 {
+        let random = &mut Rng::with_seed(seed);
+        let count = [1, 9, 700][seed as usize % 3];
+        let rows =
+            RecordBatch::try_from_iter([7, 10].map(|kind| (kind.to_string(), column(random, count, kind)))).unwrap();
+        let resources = Resources::new(2, [1 << 10, 1 << 30][random.usize(..2)]);
+        let batches = Shuffled::keep(&Sliced(&rows), &resources).unwrap().read(0).unwrap();
+        let batches: Vec<_> =
+            batches.map(|batch| RecordBatch::try_new(rows.schema(), batch.unwrap().columns).unwrap()).collect();
+        assert!(concat_batches(&rows.schema(), &batches).unwrap() == rows, "seed {seed}");
+    }
+}
+
+#[test]
+fn floats_within_a_list_are_in_spark_s_order() {
+    let lists = [[-f64::NAN, 0.0], [-0.0, 2.0], [f64::INFINITY, 0.0], [0.0, 1.0]].map(|list| Some(list.map(Some)));
+    let lists: ArrayRef = Arc::new(ListArray::from_iter_primitive::<Float64Type, _, _>(lists));
+    let lists = types::conform(&lists, &types::array_of(DataType::Float64)).unwrap();
+    let rows = RecordBatch::try_from_iter([("id", Arc::new(Int64Array::from_iter_values(0..4)) as _), ("key", lists)]);
+    let folder = tempfile::tempdir().unwrap();
+    let files =
+        write_new(&folder.path().join("t"), &rows.unwrap(), &bucketed("id", 1, &["key"]), &Resources::new(1, 1 << 30));
+    let found = read(File::open(folder.path().join("t").join(&files[0].path)).unwrap());
+    assert_eq!(found.column(0).as_primitive::<Int64Type>().values(), &[3, 1, 2, 0]);
 }
 
 #[test]
