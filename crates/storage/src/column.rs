@@ -53,7 +53,7 @@ impl Spans {
 
     /// Joins strings end to end. A buffer with nothing to spare is copied whole.
     pub fn concat<'a>(parts: impl Iterator<Item = &'a Self> + Clone) -> Self {
-        let used = |part: &Self| part.spans.iter().map(|span| span.1 as usize).sum::<usize>();
+        let used = |part: &Self| spanned(&part.spans);
         let mut data = Vec::with_capacity(parts.clone().map(used).sum());
         let mut spans = Vec::with_capacity(parts.clone().map(Self::len).sum());
         for part in parts {
@@ -161,7 +161,7 @@ impl Column {
     /// The bytes that the values take, not counting a buffer that they only point into.
     pub fn memory(&self) -> usize {
         let held = match &self.values {
-            Values::Bytes(bytes) => bytes.spans.iter().map(|span| span.1 as usize).sum(),
+            Values::Bytes(bytes) => spanned(&bytes.spans),
             Values::Nested(nested) => nested.children.iter().map(Self::memory).sum(),
             _ => 0,
         };
@@ -214,6 +214,11 @@ impl Column {
 
 pub fn gather<T: Copy>(values: &[T], rows: &[u32]) -> Vec<T> {
     rows.iter().map(|&row| values[row as usize]).collect()
+}
+
+/// The bytes or elements that some spans hold together.
+pub fn spanned(spans: &[(u32, u32)]) -> usize {
+    spans.iter().map(|span| span.1 as usize).sum()
 }
 
 /// How many of the bytes are `wanted`.

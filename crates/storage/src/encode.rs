@@ -28,7 +28,7 @@ pub use sink::Sink;
 
 use crate::Result;
 use crate::column::{Codec, Column, Kind, Nested, Spans, Values, child_fields};
-use crate::parquet_file::{CREATED_BY, Handle};
+use crate::parquet_file::{CREATED_BY, Handle, first_leaf};
 
 /// One encoded leaf column of a row group.
 pub struct Chunk {
@@ -110,8 +110,11 @@ impl Encoder {
         let declared =
             sort_by.iter().take_while(|&&at| !matches!(codecs[at].kind, Kind::Float | Kind::Double | Kind::Nested));
         let sorting: Vec<_> = declared
-            .filter_map(|&at| (at..schema.num_columns()).find(|&leaf| schema.get_column_root_idx(leaf) == at))
-            .map(|leaf| SortingColumn { column_idx: leaf as i32, descending: false, nulls_first: true })
+            .map(|&at| SortingColumn {
+                column_idx: first_leaf(&schema, at) as i32,
+                descending: false,
+                nulls_first: true,
+            })
             .collect();
         let properties = WriterProperties::builder()
             .set_compression(pages::parquet_codec(compression))

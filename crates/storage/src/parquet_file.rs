@@ -24,6 +24,7 @@ use parquet::basic::{Encoding, Type};
 use parquet::file::metadata::{
     ColumnChunkMetaData, FileMetaData, PageIndexPolicy, ParquetMetaData, ParquetMetaDataReader,
 };
+use parquet::schema::types::SchemaDescriptor;
 pub use rows::{Request, Test, read_together};
 pub use stamp::Stamp;
 pub(crate) use thrift::{Numbers, Thrift};
@@ -135,12 +136,8 @@ impl ParquetFile {
         self.expecting(&ProjectionMask::all(), &[row_group], None)
     }
 
-    /// The first leaf of a column.
     fn leaf(&self, column: usize) -> usize {
-        let schema = self.metadata.file_metadata().schema_descr();
-        (column..schema.num_columns())
-            .find(|&leaf| schema.get_column_root_idx(leaf) == column)
-            .unwrap_or(schema.num_columns())
+        first_leaf(self.metadata.file_metadata().schema_descr(), column)
     }
 
     /// The leaf and field of a flat column whose statistics order as Spark orders its values.
@@ -187,6 +184,13 @@ impl ParquetFile {
             ranges.collect()
         }))
     }
+}
+
+/// The position of a column's first leaf.
+pub(crate) fn first_leaf(schema: &SchemaDescriptor, column: usize) -> usize {
+    (column..schema.num_columns())
+        .find(|&leaf| schema.get_column_root_idx(leaf) == column)
+        .unwrap_or(schema.num_columns())
 }
 
 /// The cheapest Arrow type that a column can be decoded to, on its way to `wanted`.

@@ -9,7 +9,7 @@ use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::compute::{cast, take_arrays};
 use arrow::datatypes::{DataType, Fields};
 
-use super::{Codec, Column, Spans, Values};
+use super::{Codec, Column, Spans, Values, spanned};
 use crate::Result;
 
 #[derive(Clone)]
@@ -43,7 +43,7 @@ impl Nested {
     /// The children's rows that `spans` hold, in that order.
     pub fn elements(spans: &[(u32, u32)]) -> Vec<u32> {
         const SHORT: usize = 8;
-        let total = spans.iter().map(|span| span.1 as usize).sum();
+        let total = spanned(spans);
         let (mut rows, mut done) = (vec![0; total + SHORT], 0);
         for &(start, count) in spans {
             // A fixed number is quicker to write than a few, and the next span writes over the excess.

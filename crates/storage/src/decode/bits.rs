@@ -97,6 +97,12 @@ pub fn levels(bytes: &[u8], greatest: u8, count: usize) -> Result<Vec<u8>> {
     }
 }
 
+/// `count` values of the hybrid encoding that take one bit each.
+pub fn booleans(bytes: &[u8], count: usize) -> Result<BooleanBuffer> {
+    let bits = levels(bytes, 1, count)?;
+    Ok(BooleanBuffer::collect_bool(count, |row| bits[row] == 1))
+}
+
 /// The nulls that a flat column's levels give, if there are any.
 pub fn nulls(levels: &[u8], rows: usize) -> Result<Option<NullBuffer>> {
     let mut rest = levels;
@@ -104,9 +110,7 @@ pub fn nulls(levels: &[u8], rows: usize) -> Result<Option<NullBuffer>> {
     if header & 1 == 0 && header >> 1 >= rows as u64 && rest.first() == Some(&1) {
         return Ok(None);
     }
-    let levels = self::levels(levels, 1, rows)?;
-    Ok(Some(NullBuffer::new(BooleanBuffer::collect_bool(rows, |row| levels[row] == 1)))
-        .filter(|nulls| nulls.null_count() > 0))
+    Ok(Some(NullBuffer::new(booleans(levels, rows)?)).filter(|nulls| nulls.null_count() > 0))
 }
 
 /// `count` values that are each stored as a difference from the one before. Those of 32 bits are right in their low half.

@@ -17,7 +17,7 @@ use parquet::data_type::Int96;
 use parquet::errors::Result;
 use parquet::schema::types::ColumnDescriptor;
 
-use super::bits::{cut_off, levels};
+use super::bits::{booleans, cut_off};
 use super::damaged;
 use crate::column::append;
 
@@ -159,8 +159,7 @@ impl Form {
         if self.physical != Type::BOOLEAN {
             return Err(damaged("a page of runs holds no booleans"));
         }
-        let bits = levels(page.get(4..).ok_or_else(cut_off)?, 1, count)?;
-        Ok(Arc::new(BooleanArray::from(BooleanBuffer::collect_bool(count, |row| bits[row] == 1))))
+        Ok(Arc::new(BooleanArray::from(booleans(page.get(4..).ok_or_else(cut_off)?, count)?)))
     }
 
     pub fn typed(&self, stored: &ArrayRef) -> Result<ArrayRef> {

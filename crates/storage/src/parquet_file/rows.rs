@@ -261,6 +261,7 @@ impl Rows {
             }
         }
         let kept: Option<UInt32Array> = kept.as_deref().and_then(decode::survivors);
+        let kept_rows = kept.as_ref().map_or(rows, Array::len);
         let picked = |array: &ArrayRef| kept.as_ref().map_or_else(|| Ok(array.clone()), |kept| take(array, kept, None));
         let column = |((field, origin), part): (&mut (FieldRef, Origin), Option<Part>)| match (origin, part, &others) {
             (Origin::Own(own), Some(part), _) => own.array(file, field, narrow, &part, kept.as_ref()),
@@ -269,10 +270,10 @@ impl Rows {
                 let array = picked(&guarded(&file.path, || tree.next(rows))?)?;
                 if *is_narrow { Ok(array) } else { file.converted(array, field, narrow) }
             }
-            _ => Ok(new_null_array(field.data_type(), kept.as_ref().map_or(rows, Array::len))),
+            _ => Ok(new_null_array(field.data_type(), kept_rows)),
         };
         let columns = self.threads.map(self.columns.iter_mut().zip(parts), column)?;
-        Ok(Some(Batch { columns, rows: kept.as_ref().map_or(rows, Array::len) }))
+        Ok(Some(Batch { columns, rows: kept_rows }))
     }
 }
 

@@ -9,7 +9,7 @@ use std::rc::Rc;
 use bytes::Bytes;
 
 use crate::Result;
-use crate::column::{Codec, Column, Kind, Nested, Spans, Values, append, bounds, gather, prefetch};
+use crate::column::{Codec, Column, Kind, Nested, Spans, Values, append, bounds, gather, prefetch, spanned};
 
 const BYTES: u8 = 1;
 const HAS_NULLS: u8 = 2;
@@ -107,7 +107,7 @@ impl Strand {
                 all.push(own);
                 let (order, mut end) = (Nested::elements(&spans), 0);
                 let ends = limits.array_windows().map(|&[first, last]| {
-                    end += spans[first..last].iter().map(|span| span.1 as usize).sum::<usize>();
+                    end += spanned(&spans[first..last]);
                     end
                 });
                 let limits = [0].into_iter().chain(ends).collect();
@@ -119,11 +119,8 @@ impl Strand {
 
     /// Its bytes in all pieces.
     fn size(&self) -> usize {
-        let strings = self.strings.iter().flat_map(|strings| &strings.spans).map(|span| span.1 as usize);
-        10 * self.limits.len()
-            + self.valid.as_ref().map_or(0, Vec::len)
-            + self.numbers.bytes.len()
-            + strings.sum::<usize>()
+        let strings = self.strings.as_ref().map_or(0, |strings| spanned(&strings.spans));
+        10 * self.limits.len() + self.valid.as_ref().map_or(0, Vec::len) + self.numbers.bytes.len() + strings
     }
 
     /// Appends its part of a piece, and returns the rows of that.
