@@ -15,7 +15,7 @@ from support.metastore import Metastore  # noqa: E402
 from support.proxy import Proxy  # noqa: E402
 from support.s3 import S3Server, find_minio  # noqa: E402
 from support.s3_lake import S3Lake  # noqa: E402
-from support.spark import missing_requirement, start_spark  # noqa: E402
+from support.spark import drop_tables, missing_requirement, start_spark  # noqa: E402
 
 
 def skip_outside_ci(reason: str) -> None:
@@ -51,12 +51,19 @@ def module_lake(binary: Path, tmp_path_factory: pytest.TempPathFactory) -> Lake:
 
 
 @pytest.fixture(scope="session")
-def spark(tmp_path_factory: pytest.TempPathFactory):
+def running_spark(tmp_path_factory: pytest.TempPathFactory):
     if missing := missing_requirement():
         skip_outside_ci(f"Spark needs {missing}")
     session = start_spark(tmp_path_factory.mktemp("spark"))
     yield session
     session.stop()
+
+
+@pytest.fixture(scope="module")
+def spark(running_spark):
+    """Modules share one Spark in no fixed order, so the tables and views that one leaves are dropped after it."""
+    yield running_spark
+    drop_tables(running_spark)
 
 
 @pytest.fixture(scope="session")

@@ -7,6 +7,7 @@ import pytest
 from support import golden
 from support.data import numbered, queried_ids
 from support.lake import NO_BROADCAST, bucket_of
+from support.spark import drop_tables
 
 
 @pytest.fixture
@@ -18,8 +19,7 @@ def register(lake, spark):
             spark.sql(statement)
 
     yield run_ddl
-    for (name,) in spark.sql("SHOW TABLES").where("NOT isTemporary").select("tableName").collect():
-        spark.sql(f"DROP TABLE {name}")
+    drop_tables(spark)
 
 
 def plan(frame) -> str:

@@ -41,6 +41,12 @@ def start_spark(scratch: Path):
     return spark
 
 
+def drop_tables(spark) -> None:
+    """Drops the tables of the current database, and every temporary view."""
+    for _, name, is_view in spark.sql("SHOW TABLES").collect():
+        spark.sql(f"DROP {'VIEW' if is_view else 'TABLE'} `{name}`")
+
+
 def hive_session(spark, metastore_uri: str):
     """A session with a catalog of its own, the metastore, in the JVM that `spark` has already paid for."""
     from pyspark.sql import SparkSession
