@@ -34,10 +34,13 @@ def find_timed() -> Path:
 
 
 def installed(program: Path, folder: Path) -> Path:
-    """A copy of a program, if it exists. The linker's own file is cached in small pages, and starts more slowly."""
+    """A copy of a program, if it exists. Linux caches it as its first run loads it, not as a linker or `cp` wrote it."""
     if program.is_file():
         folder.mkdir(exist_ok=True)
-        shutil.copy(program, folder)
+        with open(shutil.copy(program, folder), "rb") as copy:
+            os.fsync(copy.fileno())
+            if sys.platform == "linux":
+                os.posix_fadvise(copy.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
     return folder / program.name
 
 
