@@ -31,6 +31,9 @@ use crate::folder::DataFile;
 use crate::source::{Batch, Morsel, Morsels};
 use crate::{Error, Observer, Resources, Result, Source};
 
+/// The first rows, from which types come.
+const SURVEYED_ROWS: usize = 8192;
+
 /// What a user can say about text files. All of it is optional.
 #[derive(Debug, Clone, Default, serde::Serialize, serde::Deserialize)]
 pub struct TextOptions {
@@ -221,11 +224,12 @@ impl TextSource {
             if let Syntax::Csv(table) = syntax.as_ref() {
                 survey.add_names(&table.names, at);
             }
-            while let Some(grid) = syntax.grid(&mut block)? {
+            let mut rows = 0;
+            while (self.thorough || rows < SURVEYED_ROWS)
+                && let Some(grid) = syntax.grid(&mut block)?
+            {
                 survey.add(&grid, at, &self.options)?;
-                if !self.thorough {
-                    break;
-                }
+                rows += grid.rows();
             }
             resources.observer.advance(block.weight);
             Ok(())

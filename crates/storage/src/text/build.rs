@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, BinaryBuilder, BooleanArray, NullBufferBuilder, PrimitiveArray};
+use arrow::array::{ArrayRef, BinaryArray, BooleanArray, NullBufferBuilder, PrimitiveArray};
+use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::compute::cast;
 use arrow::datatypes::*;
 use bucketry_layout::text::Tz;
@@ -12,6 +13,7 @@ use super::dates::{self, DateOrder, Moment};
 use super::grid::{Form, Grid, is_null_word};
 use super::numbers::{self, Number};
 use super::{TextOptions, nested};
+use crate::column::append;
 
 const POWERS: [f64; 16] = [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15];
 
@@ -52,25 +54,39 @@ impl Cells<'_> {
         quick: impl Fn(&[u8]) -> Option<T::Native>,
         full: impl Fn(&[u8]) -> Option<T::Native>,
     ) -> Result<ArrayRef, usize> {
-        let (mut values, mut nulls) = (Vec::with_capacity(self.grid.rows()), NullBufferBuilder::new(self.grid.rows()));
-        for (row, cell) in self.grid.column(self.column, self.null_value).enumerate() {
-            let value = match cell.map(|(cell, _)| (quick(cell), cell)) {
-                Some((None, cell)) if !is_null_word(cell.trim_ascii()) => Some(full(cell.trim_ascii()).ok_or(row)?),
-                other => other.and_then(|(value, _)| value),
-            };
-            nulls.append(value.is_some());
-            values.push(value.unwrap_or_default());
+        let (mut values, mut nulls) = (vec![T::Native::default(); self.grid.rows()], Vec::new());
+        for (row, (value, cell)) in values.iter_mut().zip(self.grid.column(self.column, self.null_value)).enumerate() {
+            match cell.map(|(cell, _)| (quick(cell), cell)) {
+                Some((Some(parsed), _)) => *value = parsed,
+                Some((None, cell)) if !is_null_word(cell.trim_ascii()) => {
+                    *value = full(cell.trim_ascii()).ok_or(row)?;
+                }
+                _ => nulls.push(row),
+            }
         }
-        Ok(Arc::new(PrimitiveArray::<T>::new(values.into(), nulls.finish()).with_data_type(data_type.clone())))
+        Ok(Arc::new(PrimitiveArray::<T>::new(values.into(), self.nulls(&nulls)).with_data_type(data_type.clone())))
     }
 
     fn bytes(&self) -> ArrayRef {
-        let size = self.grid.column(self.column, None).flatten().map(|(cell, _)| cell.len()).sum();
-        let mut builder = BinaryBuilder::with_capacity(self.grid.rows(), size);
-        self.grid
-            .column(self.column, self.null_value)
-            .for_each(|cell| builder.append_option(cell.map(|(cell, _)| cell)));
-        Arc::new(builder.finish())
+        let size = self.grid.spans(self.column).map(|span| span.len()).sum();
+        let (mut data, mut offsets) = (Vec::with_capacity(size), Vec::with_capacity(self.grid.rows() + 1));
+        let (text, mut nulls) = (self.grid.text.as_ref(), Vec::new());
+        offsets.push(0);
+        let cells = self.grid.column(self.column, self.null_value).zip(self.grid.spans(self.column));
+        for (row, (cell, span)) in cells.enumerate() {
+            match cell {
+                Some(_) => append(&text[span.start..], span.len(), &mut data),
+                None => nulls.push(row),
+            }
+            offsets.push(data.len() as i32);
+        }
+        Arc::new(BinaryArray::new(OffsetBuffer::new(offsets.into()), data.into(), self.nulls(&nulls)))
+    }
+
+    fn nulls(&self, rows: &[usize]) -> Option<NullBuffer> {
+        let mut nulls = NullBufferBuilder::new_with_len(self.grid.rows());
+        rows.iter().for_each(|&row| nulls.set_bit(row, false));
+        nulls.finish()
     }
 }
 

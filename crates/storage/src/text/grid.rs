@@ -1,11 +1,12 @@
 //! Some records of a text file, cut into cells.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
 use super::blocks::Block;
 
-/// The most records, and cells, of one grid.
-pub const GRID_ROWS: usize = 8192;
+/// The most records, and cells, of one grid. It is read column by column, so it should stay in the processor's cache.
+pub const GRID_ROWS: usize = 2048;
 pub const GRID_CELLS: usize = 1 << 20;
 
 /// What a JSON cell was written as. A CSV cell is `Bare`, quoted or not.
@@ -43,6 +44,12 @@ impl Grid<'_> {
         self.block.place(self.starts[row] as usize)
     }
 
+    /// Where the cells of a column lie in the text.
+    #[inline]
+    pub fn spans(&self, column: usize) -> impl ExactSizeIterator<Item = Range<usize>> {
+        self.cells.chunks_exact(self.names.len()).map(move |row| row[column].0 as usize..row[column].1 as usize)
+    }
+
     /// The cells of a column. A null is `None`.
     #[inline]
     pub fn column<'g>(
@@ -51,10 +58,8 @@ impl Grid<'_> {
         null_value: Option<&'g str>,
     ) -> impl ExactSizeIterator<Item = Option<(&'g [u8], Form)>> {
         let (text, width) = (self.text.as_ref(), self.names.len());
-        (0..self.rows()).map(move |row| {
-            let (start, end) = self.cells[row * width + column];
-            let (cell, form) =
-                (&text[start as usize..end as usize], *self.forms.get(row * width + column).unwrap_or(&Form::Bare));
+        self.spans(column).enumerate().map(move |(row, span)| {
+            let (cell, form) = (&text[span], *self.forms.get(row * width + column).unwrap_or(&Form::Bare));
             let is_null =
                 (cell.is_empty() && form != Form::String) || null_value.is_some_and(|null| null.as_bytes() == cell);
             (!is_null).then_some((cell, form))

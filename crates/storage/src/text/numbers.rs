@@ -88,7 +88,7 @@ pub fn special_float(cell: &[u8]) -> Option<f64> {
 }
 
 /// The sign, digits and scale of the plainest spelling, with at most `max_digits` digits. Nearly every cell has it.
-#[inline]
+#[inline(always)]
 pub fn plain(cell: &[u8], separator: u8, max_digits: usize) -> Option<(bool, i64, usize)> {
     let (negative, body) = match cell {
         [b'-', rest @ ..] => (true, rest),
@@ -96,6 +96,9 @@ pub fn plain(cell: &[u8], separator: u8, max_digits: usize) -> Option<(bool, i64
     };
     if body.is_empty() || body.len() > max_digits || matches!(body, [b'0', b'0'..=b'9', ..]) {
         return None;
+    }
+    if body.len() <= 8 {
+        return short(body, separator).map(|(digits, scale)| (negative, digits, scale));
     }
     let (mut digits, mut scale) = (0i64, 0);
     for (at, &byte) in body.iter().enumerate() {
@@ -106,4 +109,56 @@ pub fn plain(cell: &[u8], separator: u8, max_digits: usize) -> Option<(bool, i64
         }
     }
     Some((negative, digits, scale))
+}
+
+/// The digits and scale of one to eight bytes. They are taken as one word, since a loop would mispredict its end.
+#[inline(always)]
+fn short(body: &[u8], separator: u8) -> Option<(i64, usize)> {
+    const EACH: u64 = u64::MAX / 0xff;
+    let last = body.len() - 1;
+    let word = match (body.first_chunk(), body.last_chunk()) {
+        (Some(&head), Some(&tail)) => {
+            u64::from(u32::from_le_bytes(head)) | u64::from(u32::from_le_bytes(tail)) << (8 * (last - 3))
+        }
+        _ => [0, last / 2, last].iter().fold(0, |word, &at| word | u64::from(body[at]) << (8 * at)),
+    };
+    // Each byte is now a digit's value, with the last one highest and zeros before the first.
+    let (mut word, mut scale) = ((word ^ (EACH * u64::from(b'0'))) << (8 * (7 - last)), 0);
+    let others = (word.wrapping_add(EACH * (0x80 - 10)) | word) & (EACH * 0x80);
+    if others != 0 {
+        let at = others.trailing_zeros() - 7;
+        scale = 7 - at as usize / 8;
+        if !others.is_power_of_two() || scale == 0 || (word >> at) as u8 != separator ^ b'0' {
+            return None;
+        }
+        word = word & (u64::MAX << at << 8) | (word & !(u64::MAX << at)) << 8;
+    }
+    let pairs = (word * 10 + (word >> 8)) & 0x00ff_00ff_00ff_00ff;
+    let fours = (pairs * 100 + (pairs >> 16)) & 0x0000_ffff_0000_ffff;
+    Some((((fours & 0xffff) * 10_000 + (fours >> 32)).cast_signed(), scale))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_quick_reading_agrees_with_the_full_one() {
+        let (mut random, mut taken) = (fastrand::Rng::with_seed(1), 0);
+        for _ in 0..200_000 {
+            let (length, separator) = (random.usize(..12), SEPARATORS[random.usize(..2)]);
+            let byte = |_| match random.u8(..12) {
+                0 => random.u8(..),
+                1 => b".,-/:"[random.usize(..5)],
+                _ => random.u8(b'0'..=b'9'),
+            };
+            let cell: Vec<u8> = (0..length).map(byte).collect();
+            let Some((negative, digits, scale)) = plain(&cell, separator, 18) else { continue };
+            let full = Number::parse(&cell, separator).filter(|full| !full.is_code);
+            let quick = (Some(i128::from(if negative { -digits } else { digits })), scale as i32);
+            assert_eq!(full.map(|full| (full.digits, full.scale)), Some(quick), "{}", cell.escape_ascii());
+            taken += 1;
+        }
+        assert!(taken > 50_000, "{taken}");
+    }
 }
