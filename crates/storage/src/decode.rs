@@ -4,6 +4,7 @@
 //! parquet crate decodes every other column.
 
 mod bits;
+mod codecs;
 mod pages;
 mod part;
 mod tree;
@@ -42,7 +43,7 @@ pub fn form(chunks: &[&ColumnChunkMetaData], data_type: &DataType) -> Option<For
     let is_known = |chunk: &&ColumnChunkMetaData| {
         let own = chunk.encodings_mask();
         let has_levels = own.is_set(RLE) || !own.is_set(old_levels);
-        own.as_i32() != 0 && own.as_i32() & !known == 0 && has_levels && pages::is_known(chunk.compression_codec())
+        own.as_i32() != 0 && own.as_i32() & !known == 0 && has_levels && codecs::is_known(chunk.compression_codec())
     };
     Form::of(chunks.first()?.column_descr(), data_type).filter(|_| chunks.iter().all(is_known))
 }

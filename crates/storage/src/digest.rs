@@ -28,7 +28,10 @@ fn visit(array: &ArrayRef, into: &mut [u64], combine: impl Fn(u64, u64) -> u64) 
         (DataType::Dictionary(..), _) => {
             let dictionary = array.as_any_dictionary();
             let (entries, keys) = (numbers(dictionary.values())?, cast(dictionary.keys(), &DataType::Int32)?.to_data());
-            each(into, keys.buffer::<u32>(0).iter().map(|&key| *entries.get(key as usize).unwrap_or(&0)), combine);
+            // Vectors are slower at looking up.
+            for (slot, &key) in into.iter_mut().zip(keys.buffer::<u32>(0)) {
+                *slot = combine(*slot, *entries.get(key as usize).unwrap_or(&0));
+            }
         }
         (DataType::Boolean, _) => each(into, array.as_boolean().values().iter().map(u64::from), combine),
         (_, Some(1)) => each(into, whole::<i8>(&array.to_data()), combine),

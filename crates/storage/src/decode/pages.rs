@@ -1,15 +1,13 @@
 //! The pages of a column chunk, decompressed. Each takes one read, and a small chunk one in all.
 
-use std::cell::RefCell;
-use std::io::Read;
-
 use bytes::{Buf, Bytes};
 use parquet::basic::CompressionCodec;
 use parquet::errors::Result;
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::reader::ChunkReader;
 
-use super::bits::{cut_off, varint};
+use super::bits::cut_off;
+use super::codecs::decompress;
 use super::damaged;
 use crate::parquet_file::{Handle, Numbers, Thrift};
 
@@ -49,11 +47,6 @@ pub struct Pages {
     next: u64,
     left: usize,
     window: Bytes,
-}
-
-pub fn is_known(codec: CompressionCodec) -> bool {
-    use CompressionCodec::*;
-    matches!(codec, UNCOMPRESSED | SNAPPY | ZSTD | GZIP)
 }
 
 impl Pages {
@@ -156,41 +149,4 @@ fn levels(page: &mut Bytes, start: usize, length: usize) -> Result<Bytes> {
     let mut levels = page.split_to(end);
     levels.advance(start);
     Ok(levels)
-}
-
-thread_local! {
-    /// Making one takes longer than a small page does.
-    static ZSTD: RefCell<zstd::bulk::Decompressor<'static>> = RefCell::default();
-}
-
-/// Whether a Snappy block ends in its `size` bytes as they are. Pages of packed ids mostly do.
-fn is_one_literal(mut block: &[u8], size: usize) -> bool {
-    varint(&mut block);
-    let last = match block.len().checked_sub(size).map(|header| &block[..header]) {
-        Some(&[tag]) if tag & 3 == 0 && tag >> 2 < 60 => usize::from(tag >> 2),
-        Some([tag, length @ ..])
-            if (1..=4).contains(&length.len()) && usize::from(*tag) == (59 + length.len()) << 2 =>
-        {
-            length.iter().rfold(0, |last, &byte| last << 8 | usize::from(byte))
-        }
-        _ => return false,
-    };
-    last + 1 == size
-}
-
-fn decompress(codec: CompressionCodec, stored: Bytes, size: usize) -> Result<Bytes> {
-    let page = match codec {
-        CompressionCodec::UNCOMPRESSED => return Ok(stored),
-        _ if size == 0 => return Ok(Bytes::new()),
-        CompressionCodec::SNAPPY if snap::raw::decompress_len(&stored)? != size => Bytes::new(),
-        CompressionCodec::SNAPPY if is_one_literal(&stored, size) => stored.slice(stored.len() - size..),
-        CompressionCodec::SNAPPY => snap::raw::Decoder::new().decompress_vec(&stored)?.into(),
-        CompressionCodec::ZSTD => ZSTD.with_borrow_mut(|zstd| zstd.decompress(&stored, size))?.into(),
-        _ => {
-            let mut page = Vec::with_capacity(size);
-            flate2::bufread::MultiGzDecoder::new(&stored[..]).take(size as u64 + 1).read_to_end(&mut page)?;
-            page.into()
-        }
-    };
-    if page.len() == size { Ok(page) } else { Err(damaged("a page has another size than its header says")) }
 }

@@ -1,5 +1,6 @@
 //! Plain pages as Arrow arrays. Numbers keep their stored width until the rows that are wanted have been picked.
 
+use std::hint::select_unpredictable;
 use std::sync::Arc;
 
 use arrow::array::builder::make_view;
@@ -51,6 +52,27 @@ fn strings<'a>(page: &'a [u8], count: usize, mut visit: impl FnMut(usize, &'a [u
     }
     Ok(())
 }
+
+/// Arrow's view of `value`, which lies at `start` in a page. Lengths vary at random, so this does not branch on them.
+#[inline]
+fn view(page: &[u8], start: usize, value: &[u8]) -> u128 {
+    // A stored string starts as its view does, with its length and then its bytes.
+    let Some(&stored) = page[start - 4..].first_chunk() else { return make_view(value, 0, start as u32) };
+    let (stored, length) = (u128::from_le_bytes(stored), value.len());
+    let kept = select_unpredictable(length <= 12, length, 4);
+    let offset = select_unpredictable(length <= 12, 0, start as u32);
+    stored & INLINE_MASKS[kept] | u128::from(offset) << 96
+}
+
+/// The bits of a view's length, and of each number of bytes after it.
+const INLINE_MASKS: [u128; 13] = {
+    let (mut masks, mut bytes) = ([0; 13], 0);
+    while bytes < 13 {
+        masks[bytes] = u128::MAX >> (96 - 8 * bytes);
+        bytes += 1;
+    }
+    masks
+};
 
 impl Form {
     pub fn of(column: &ColumnDescriptor, data_type: &DataType) -> Option<Self> {
@@ -132,7 +154,7 @@ impl Form {
 
     fn viewed(&self, page: Bytes, count: usize) -> Result<ArrayRef> {
         let mut views = Vec::with_capacity(count);
-        strings(&page, count, |start, value| views.push(make_view(value, 0, start as u32)))?;
+        strings(&page, count, |start, value| views.push(view(&page, start, value)))?;
         let (is_ascii, views, data) = (page.is_ascii(), views.into(), [Buffer::from(page)].into());
         // SAFETY: each view was made from a range of the one buffer, and any part of ASCII is UTF-8.
         let binary = unsafe { BinaryViewArray::new_unchecked(views, data, None) };

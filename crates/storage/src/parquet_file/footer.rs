@@ -1,4 +1,4 @@
-//! Parses a footer. The files of a table mostly share their schema, so a thread parses that only when it changes.
+//! Parses a footer. The files of a table mostly share their schema, so a thread keeps the latest ones parsed.
 
 use std::cell::RefCell;
 use std::sync::{Arc, OnceLock};
@@ -19,6 +19,7 @@ use super::{Handle, Thrift, retyped};
 
 /// The field of `FileMetaData` that holds the schema.
 const SCHEMA: i64 = 2;
+const KEPT_SCHEMAS: usize = 4;
 
 /// Whether the statistics of row groups are parsed.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -38,10 +39,22 @@ pub struct Columns {
 }
 
 thread_local! {
-    static LATEST: RefCell<Option<Arc<Columns>>> = const { RefCell::new(None) };
+    /// The newest first. A join opens the files of its tables by turns.
+    static LATEST: RefCell<Vec<Arc<Columns>>> = const { RefCell::new(Vec::new()) };
 }
 
 impl Columns {
+    fn of(footer: &[u8]) -> Result<Arc<Self>> {
+        LATEST.with_borrow_mut(|latest| {
+            if let Some(known) = latest.iter().find(|known| !known.head.is_empty() && footer.starts_with(&known.head)) {
+                return Ok(known.clone());
+            }
+            latest.insert(0, Self::new(footer)?.into());
+            latest.truncate(KEPT_SCHEMAS);
+            Ok(latest[0].clone())
+        })
+    }
+
     fn new(footer: &[u8]) -> Result<Self> {
         let descriptor = ParquetMetaDataReader::decode_schema(footer)?;
         // Spark ignores the Arrow schema that some writers add, and so do we.
@@ -75,9 +88,7 @@ pub fn parse(file: &Handle, statistics: Statistics) -> Result<(ParquetMetaData, 
     }
     let length = tail.metadata_length();
     let footer = file.get_bytes(end.checked_sub(length as u64).ok_or_else(too_short)?, length)?;
-    let latest = LATEST.take().filter(|latest| !latest.head.is_empty() && footer.starts_with(&latest.head));
-    let columns = latest.map_or_else(|| Columns::new(&footer).map(Arc::new), Ok)?;
-    LATEST.set(Some(columns.clone()));
+    let columns = Columns::of(&footer)?;
     let options = ParquetMetaDataOptions::new()
         .with_schema(columns.descriptor.clone())
         .with_size_stats_policy(ParquetStatisticsPolicy::SkipAll)
