@@ -46,7 +46,7 @@ pub fn divide_rounding(dividend: i256, divisor: i256) -> Option<i256> {
 pub fn resolve(scope: Scope, operation: Operation, left: Expr, right: Expr, or_null: bool) -> Result<Expr> {
     let (left_type, right_type) = (scope.type_of(&left)?, scope.type_of(&right)?);
     if left_type.is_temporal() || right_type.is_temporal() {
-        return dates::arithmetic(scope, operation, left, right);
+        return dates::arithmetic(scope, operation, left, right, or_null);
     }
     let is_decimal = |data_type: &DataType| matches!(data_type, DataType::Decimal128(..));
     let shared = match common(&left_type, &right_type)? {
@@ -59,7 +59,7 @@ pub fn resolve(scope: Scope, operation: Operation, left: Expr, right: Expr, or_n
         shared if operation == Quotient && !is_decimal(&shared) => DataType::Int64,
         shared => shared,
     };
-    let name = format!("{}{operation:?}", if or_null { "try_" } else { "" }).to_lowercase();
+    let name = format!("{operation:?}").to_lowercase();
     if !is_decimal(&shared) {
         let operands = vec![scope.cast(left, &shared)?, scope.cast(right, &shared)?];
         return Ok(kernel(format!("{name}_{}", types::sql_name(&shared)), shared, or_null, move |arrays| {
@@ -90,7 +90,8 @@ pub fn resolve(scope: Scope, operation: Operation, left: Expr, right: Expr, or_n
     if operation == Quotient { scope.cast(call, &DataType::Int64) } else { Ok(call) }
 }
 
-fn kernel(
+/// A kernel of two operands. With `or_null`, a row that it fails on is null.
+pub fn kernel(
     name: String,
     data_type: DataType,
     or_null: bool,
@@ -100,7 +101,7 @@ fn kernel(
         return Kernel::new(name, data_type, evaluate).taking_constants();
     }
     let null = arrow::array::new_null_array(&data_type, 1);
-    Kernel::new(name, data_type, move |arrays| {
+    Kernel::new(format!("try_{name}"), data_type, move |arrays| {
         evaluate(arrays).or_else(|_| {
             let one =
                 |row| evaluate(&[arrays[0].slice(row, 1), arrays[1].slice(row, 1)]).unwrap_or_else(|_| null.clone());

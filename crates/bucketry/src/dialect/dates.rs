@@ -15,7 +15,7 @@ use datafusion::scalar::ScalarValue;
 pub use patterns::{format, parse};
 
 use super::DAY_TIME;
-use super::arithmetic::Operation;
+use super::arithmetic::{Operation, kernel};
 use super::cast::DAYS;
 use super::kernel::{Kernel, constant_text, fail, integer, zip};
 use super::typing::{Scope, common};
@@ -88,14 +88,14 @@ fn add_months(moment: NaiveDateTime, months: i32) -> Option<NaiveDateTime> {
 }
 
 /// `+`, `-` and `*` where an operand is a date, a timestamp or an interval.
-pub fn arithmetic(scope: Scope, operation: Operation, left: Expr, right: Expr) -> Result<Expr> {
+pub fn arithmetic(scope: Scope, operation: Operation, left: Expr, right: Expr, or_null: bool) -> Result<Expr> {
     use DataType::*;
     let (from, by) = (scope.type_of(&left)?, scope.type_of(&right)?);
     let is_moment = |data_type: &DataType| matches!(data_type, Date32 | Timestamp(..));
     let commutes = (operation == Operation::Add && is_moment(&by) && !is_moment(&from))
         || (operation == Operation::Multiply && !from.is_temporal());
     if commutes {
-        return arithmetic(scope, operation, right, left);
+        return arithmetic(scope, operation, right, left, or_null);
     }
     let sign: i32 = if operation == Operation::Subtract { -1 } else { 1 };
     let name = format!("{operation:?}_{}_{}", types::sql_name(&from), types::sql_name(&by)).to_lowercase();
@@ -103,8 +103,7 @@ pub fn arithmetic(scope: Scope, operation: Operation, left: Expr, right: Expr) -
     macro_rules! build {
         ($result:expr, $operands:expr, <$a:ty, $b:ty, $r:ty>, $compute:expr) => {{
             let (result, shown): (DataType, DataType) = ($result, $result);
-            Ok(Kernel::new(name, shown, move |arrays| zip::<$a, $b, $r>(arrays, &result, $compute, out_of_range))
-                .taking_constants()
+            Ok(kernel(name, shown, or_null, move |arrays| zip::<$a, $b, $r>(arrays, &result, $compute, out_of_range))
                 .of($operands))
         }};
     }
