@@ -186,3 +186,9 @@ pub fn physical(
     let plan = pollster::block_on(tokio::task::unconstrained(stock.create_physical_plan(&logical, &state)))?;
     Ok((plan, state.task_ctx()))
 }
+
+/// About what a row takes in memory.
+fn row_bytes(schema: &Schema) -> usize {
+    const STRING_BYTES: usize = 32;
+    schema.fields().iter().map(|field| field.data_type().primitive_width().unwrap_or(STRING_BYTES)).sum()
+}

@@ -115,8 +115,7 @@ impl Planner {
         let Some(&rows) = exec::statistics(plan).ok().as_ref().and_then(|known| known.num_rows.get_value()) else {
             return false;
         };
-        let width: usize =
-            plan.schema().fields().iter().map(|field| field.data_type().primitive_width().unwrap_or(40)).sum();
+        let width = super::row_bytes(&plan.schema());
         (rows / units).saturating_mul((2 * width + 32) * units.min(self.resources.threads)) > self.resources.memory / 2
     }
 

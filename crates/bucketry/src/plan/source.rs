@@ -25,9 +25,6 @@ use crate::exec::scan::{Pruner, Selection};
 use crate::exec::{Plan, listed};
 use crate::table::{Table, Trust};
 
-/// What a string is taken to weigh, where only a rough size is needed.
-const STRING_BYTES: usize = 32;
-
 #[derive(Clone)]
 pub struct Source {
     pub table: Arc<Table>,
@@ -123,12 +120,10 @@ impl TableProvider for Source {
             on_rows.iter().filter_map(|&filter| session.create_physical_expr(filter.clone(), &known).ok()).collect();
 
         let rows: usize = members.iter().map(|&at| dataset.members[at].facts.rows as usize).sum();
-        let width: usize =
-            schema.fields().iter().map(|field| field.data_type().primitive_width().unwrap_or(STRING_BYTES)).sum();
         let count = if on_rows.is_empty() { Precision::Exact(rows) } else { Precision::Inexact(rows) };
         let statistics = Statistics::new_unknown(&schema)
             .with_num_rows(count)
-            .with_total_byte_size(Precision::Inexact(rows * width));
+            .with_total_byte_size(Precision::Inexact(rows * super::row_bytes(&schema)));
         let selection = Selection {
             source: self.clone(),
             members,

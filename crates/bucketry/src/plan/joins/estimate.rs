@@ -26,9 +26,8 @@ use crate::plan::locality::{join_columns, passed_columns};
 /// The share of rows that pass a pattern, and a condition of which nothing is known.
 const MATCHING: f64 = 0.1;
 pub const UNKNOWN: f64 = 0.4;
-/// What a string is taken to weigh in a dictionary page, and in memory.
+/// What a string is taken to weigh in a dictionary page.
 const ENTRY_BYTES: f64 = 10.0;
-const STRING_BYTES: usize = 24;
 
 /// The values of a column in the table that it comes from.
 #[derive(Clone, Copy)]
@@ -55,8 +54,7 @@ pub struct Estimate {
 
 impl Estimate {
     pub fn bytes(&self, schema: &Schema) -> f64 {
-        let widths = schema.fields().iter().map(|field| field.data_type().primitive_width().unwrap_or(STRING_BYTES));
-        self.rows * widths.sum::<usize>().max(1) as f64
+        self.rows * crate::plan::row_bytes(schema).max(1) as f64
     }
 
     pub fn domain(&self, expression: &Expression) -> Domain {
