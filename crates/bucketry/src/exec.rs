@@ -4,6 +4,7 @@
 //! bucket, or mistake Spark's buckets for DataFusion's own hash partitions.
 
 pub mod exchange;
+mod extremes;
 pub mod few_groups;
 pub mod grouping;
 pub mod keys;
@@ -141,6 +142,13 @@ pub fn resources(context: &TaskContext) -> Result<Arc<bucketry_storage::Resource
 
 pub fn evaluate(expression: &Expression, batch: &RecordBatch) -> Result<ArrayRef> {
     expression.evaluate(batch)?.into_array(batch.num_rows())
+}
+
+pub fn evaluate_all<'a>(
+    expressions: impl IntoIterator<Item = &'a Expression>,
+    batch: &RecordBatch,
+) -> Result<Vec<ArrayRef>> {
+    expressions.into_iter().map(|expression| evaluate(expression, batch)).collect()
 }
 
 pub fn listed(items: impl IntoIterator<Item = impl fmt::Display>) -> String {

@@ -89,11 +89,7 @@ impl Outlet {
         let (rows, count) = (batch.num_rows(), self.owners.len());
         match &self.route {
             Route::By(routing) => routing.targets(batch, partition + earlier, count),
-            Route::Engine(keys) => engine_hashes(
-                &keys.iter().map(|key| exec::evaluate(key, batch)).collect::<Result<Vec<_>>>()?,
-                rows,
-                count,
-            ),
+            Route::Engine(keys) => engine_hashes(&exec::evaluate_all(keys, batch)?, rows, count),
             Route::Gather => Ok(vec![0; rows]),
             Route::Same => Ok(vec![partition as u64; rows]),
         }

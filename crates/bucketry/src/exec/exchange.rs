@@ -18,7 +18,7 @@ use futures::future::{BoxFuture, Shared};
 use futures::{FutureExt, TryStreamExt, stream};
 use tokio::runtime::Handle;
 
-use super::{Batches, Expression, Node, Operator, Plan, batch, blocking, evaluate, listed, partitions};
+use super::{Batches, Expression, Node, Operator, Plan, batch, blocking, evaluate_all, listed, partitions};
 use crate::Error;
 use crate::error::engine;
 
@@ -41,7 +41,7 @@ impl Routing {
         let rows = batch.num_rows();
         Ok(match self {
             Self::Hash(keys) => {
-                let keys = keys.iter().map(|key| evaluate(key, batch)).collect::<Result<Vec<_>>>()?;
+                let keys = evaluate_all(keys, batch)?;
                 hash::buckets(&keys, rows, count as u32).map_err(engine)?.into_iter().map(u64::from).collect()
             }
             Self::Even => (first..first + rows).map(|row| (row % count) as u64).collect(),
@@ -90,7 +90,7 @@ impl Shuffle {
 
     fn keys<'a>(&self, keys: impl Iterator<Item = &'a Expression>, rows: &Batch) -> crate::Result<Vec<ArrayRef>> {
         let rows = batch(&self.input.schema(), rows.columns.clone(), rows.rows)?;
-        keys.map(|key| Ok(evaluate(key, &rows)?)).collect()
+        Ok(evaluate_all(keys, &rows)?)
     }
 
     fn scatter(

@@ -16,7 +16,7 @@ use datafusion::physical_plan::aggregates::group_values::{GroupValues, new_group
 use datafusion::physical_plan::aggregates::order::GroupClustering;
 
 use super::grouping::{Aggregator, Grouping};
-use super::{Batches, Node, Operator, batch, evaluate};
+use super::{Batches, Node, Operator, batch, evaluate_all};
 
 /// The most kinds of row in a batch, and the slots of the table that finds them.
 const MAX_KINDS: usize = 256;
@@ -88,7 +88,7 @@ fn refine(key: &ArrayRef, ids: &mut [usize]) -> Option<Vec<u32>> {
 
 impl Aggregator for Partial {
     fn push(&mut self, rows: &RecordBatch) -> Result<Option<RecordBatch>> {
-        let keys = self.grouping.keys.iter().map(|key| evaluate(key, rows)).collect::<Result<Vec<_>>>()?;
+        let keys = evaluate_all(&self.grouping.keys, rows)?;
         let groups = match &mut self.groups {
             Some(groups) => groups,
             none => none.insert(new_group_values(

@@ -9,7 +9,8 @@ use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
 use datafusion::physical_plan::aggregates::AggregateExec;
 use futures::{TryStreamExt, stream};
 
-use super::{Batches, Expression, Node, evaluate, listed};
+use super::extremes::Extremes;
+use super::{Batches, Expression, Node, evaluate, evaluate_all, listed};
 
 /// The keys and aggregates of a GROUP BY. Every aggregate has a vectorised accumulator.
 #[derive(Clone)]
@@ -38,7 +39,11 @@ impl Grouping {
     }
 
     pub fn accumulators(&self) -> Result<Vec<Box<dyn GroupsAccumulator>>> {
-        self.aggregates.iter().map(|(call, _)| call.create_groups_accumulator()).collect()
+        let accumulator = |(call, _): &(Arc<AggregateFunctionExpr>, _)| match Extremes::of(call) {
+            Some(own) => Ok(Box::new(own) as _),
+            None => call.create_groups_accumulator(),
+        };
+        self.aggregates.iter().map(accumulator).collect()
     }
 
     /// Adds each row to the group that `groups` gives it.
@@ -50,8 +55,7 @@ impl Grouping {
         total: usize,
     ) -> Result<()> {
         for (accumulator, (call, filter)) in accumulators.iter_mut().zip(&self.aggregates) {
-            let values =
-                call.expressions().iter().map(|argument| evaluate(argument, rows)).collect::<Result<Vec<_>>>()?;
+            let values = evaluate_all(&call.expressions(), rows)?;
             let filter = filter.as_ref().map(|filter| evaluate(filter, rows)).transpose()?;
             accumulator.update_batch(&values, groups, filter.as_ref().map(|filter| filter.as_boolean()), total)?;
         }

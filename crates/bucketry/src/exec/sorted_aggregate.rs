@@ -12,7 +12,7 @@ use datafusion::logical_expr::{EmitTo, GroupsAccumulator};
 use datafusion::physical_plan::ExecutionPlan;
 
 use super::grouping::{Aggregator, Grouping};
-use super::{Batches, Node, Operator, batch, evaluate};
+use super::{Batches, Node, Operator, batch, evaluate_all};
 
 pub struct SortedAggregate(pub Grouping);
 
@@ -45,7 +45,7 @@ impl Operator for SortedAggregate {
 impl Aggregator for Groups {
     fn push(&mut self, rows: &RecordBatch) -> Result<Option<RecordBatch>> {
         let last = rows.num_rows() - 1;
-        let keys = self.grouping.keys.iter().map(|key| evaluate(key, rows)).collect::<Result<Vec<_>>>()?;
+        let keys = evaluate_all(&self.grouping.keys, rows)?;
         let open = self.open.take().unwrap_or_else(|| keys.iter().map(|key| key.slice(0, 1)).collect());
         let mut starts = arrow::buffer::BooleanBuffer::new_unset(last + 1);
         for (key, open) in keys.iter().zip(&open) {

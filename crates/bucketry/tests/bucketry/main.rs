@@ -1,6 +1,7 @@
 //! The library through its public calls.
 #![allow(clippy::unwrap_used, clippy::panic)]
 
+mod extremes;
 mod partitions;
 mod planner;
 mod text;
