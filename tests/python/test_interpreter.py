@@ -24,6 +24,11 @@ def test_importing_loads_no_data_library():
     assert not {"pyarrow", "pandas", "polars", "numpy", "typing_extensions"} & set(loaded)
 
 
+def test_importing_needs_none_of_the_thread_local_space_that_other_libraries_use_up():
+    little = os.environ | {"GLIBC_TUNABLES": "glibc.rtld.nns=1:glibc.rtld.optional_static_tls=0"}
+    assert python("import bucketry; print(bucketry.__name__)", env=little) == "bucketry\n"
+
+
 @pytest.mark.parametrize(
     "call",
     [f"{ENDLESS}.to_arrow()", f"{ENDLESS}.show(10 ** 9)", f"lake.write({ENDLESS}, 't')", f"pyarrow.table({ENDLESS})"],
