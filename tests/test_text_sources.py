@@ -182,3 +182,11 @@ def test_an_ambiguous_or_damaged_file_is_named_and_nothing_is_committed(lake, na
 @pytest.mark.parametrize(("order", "day"), [("dmy", date(2024, 2, 1)), ("mdy", date(2024, 1, 2))])
 def test_date_order_settles_an_ambiguous_date(lake, order, day):
     assert load(lake, "a.csv", REFUSED["dates.csv"][0], "--date-order", order)["day"].to_pylist() == [day]
+
+
+@pytest.mark.parametrize("rows_before", [1, 2048, 4096, 16384])
+def test_json_columns_stand_in_the_order_of_their_first_appearance(lake, rows_before):
+    source = lake.root / "late.jsonl"
+    source.write_text('{"a": 1, "b": 2, "c": 3}\n' * rows_before + '{"late": 4, "a": 1}\n')
+    lake.write(source, "t")
+    assert list(lake.sql("SELECT * FROM t LIMIT 1")[0]) == ["a", "b", "c", "late"]

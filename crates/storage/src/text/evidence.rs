@@ -91,7 +91,7 @@ type Doubt = Option<(usize, String)>;
 #[derive(Clone, Default)]
 struct Evidence {
     name: String,
-    /// The block and position where the column first appears.
+    /// The block where the column first appears, and how many columns were known by then.
     first_seen: (usize, usize),
     has_value: bool,
     not_boolean: bool,
@@ -272,8 +272,9 @@ pub struct Survey {
 }
 
 impl Survey {
-    fn column(&mut self, name: &str, first_seen: (usize, usize)) -> &mut Evidence {
-        let likely = Some(first_seen.1).filter(|&at| self.columns.get(at).is_some_and(|known| known.name == name));
+    /// `likely` is tried before the other positions.
+    fn column(&mut self, name: &str, likely: usize, first_seen: (usize, usize)) -> &mut Evidence {
+        let likely = Some(likely).filter(|&at| self.columns.get(at).is_some_and(|known| known.name == name));
         let at = likely
             .or_else(|| self.columns.iter().position(|known| names::same(&known.name, name)))
             .unwrap_or_else(|| {
@@ -285,13 +286,13 @@ impl Survey {
 
     pub fn add_names(&mut self, names: &[String], block: usize) {
         for (at, name) in names.iter().enumerate() {
-            self.column(name, (block, at));
+            self.column(name, at, (block, self.columns.len()));
         }
     }
 
     pub fn add(&mut self, grid: &Grid, block: usize, options: &TextOptions) -> Result<()> {
         for (at, name) in grid.names.iter().enumerate() {
-            let evidence = self.column(name, (block, at));
+            let evidence = self.column(name, at, (block, self.columns.len()));
             evidence.allows_decimal_comma |= grid.delimiter != b',';
             evidence.has_semicolons |= grid.delimiter == b';';
             for (row, (cell, form)) in
@@ -311,7 +312,7 @@ impl Survey {
     pub fn merge(surveys: Vec<Self>) -> Self {
         let mut all = Self::default();
         for evidence in surveys.into_iter().flat_map(|survey| survey.columns) {
-            all.column(&evidence.name, evidence.first_seen).merge(evidence);
+            all.column(&evidence.name, evidence.first_seen.1, evidence.first_seen).merge(evidence);
         }
         all.columns.sort_by_key(|evidence| evidence.first_seen);
         all
