@@ -9,6 +9,9 @@ use fastrand::Rng;
 
 use crate::{answer, open};
 
+/// A key and two strings.
+type Row = (i64, Option<String>, Option<String>);
+
 fn text(random: &mut Rng) -> Option<String> {
     let length = [random.usize(1..6), random.usize(1..20)][random.usize(..2)];
     (random.u8(..5) > 0).then(|| (0..length).map(|_| ['\0', 'a', 'b', 'é'][random.usize(..4)]).collect())
@@ -33,7 +36,7 @@ fn the_least_and_greatest_string_of_each_group_are_found() {
 
         let mut by_key = BTreeMap::<_, Vec<_>>::new();
         rows.iter().for_each(|row| by_key.entry(row.0).or_default().push(row));
-        let line = |(key, rows): (&i64, &Vec<&(i64, Option<String>, Option<String>)>)| {
+        let line = |(key, rows): (&i64, &Vec<&Row>)| {
             let all = || rows.iter().filter_map(|row| row.1.as_deref());
             let passing = rows.iter().filter(|row| row.2.as_deref() > Some("b")).filter_map(|row| row.1.as_deref());
             let found = [all().min(), all().max(), passing.max()].map(|text| text.unwrap_or("null"));
