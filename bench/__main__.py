@@ -34,7 +34,7 @@ def find_timed() -> Path:
 
 
 def installed(program: Path, folder: Path) -> Path:
-    """A copy of a program, if it exists. Linux caches it as its first run loads it, not as a linker or `cp` wrote it."""
+    """A copy of a program, if it exists. Linux caches it as its first run loads it, not as it was written."""
     if program.is_file():
         folder.mkdir(exist_ok=True)
         with open(shutil.copy(program, folder), "rb") as copy:
